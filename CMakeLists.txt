@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.20)
+project(runslot VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "CPU grants, perf_event isolation and exact usage for batch containers")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG -D_FORTIFY_SOURCE=2")
+
+option(BUILD_TESTING "Build the tests and benchmarks" ON)
+option(RUNSLOT_WERROR "Treat warnings as errors" OFF)
+option(RUNSLOT_STATIC "Link the shim and the hook statically" ON)
+# Every source file parses the JSON library's headers, which takes longer than the file itself.
+option(CMAKE_UNITY_BUILD "Compile each folder as one unit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>  # GCC 11 and 12 misjudge std::optional
+  -fstack-protector-strong -ffunction-sections -fdata-sections
+  $<$<BOOL:${RUNSLOT_WERROR}>:-Werror>)
+add_link_options(LINKER:--gc-sections LINKER:-z,relro,-z,now)
+add_compile_definitions(JSON_NO_IO RUNSLOT_VERSION="${PROJECT_VERSION}")
+include_directories(${PROJECT_SOURCE_DIR})
+
+add_subdirectory(core)
+add_subdirectory(shim)
+add_subdirectory(hook)

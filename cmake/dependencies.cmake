@@ -1,0 +1,23 @@
+find_package(PkgConfig REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt 8 REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
+
+# The shim and the hook start six times for each container, and loading shared libraries would
+# double what each start costs.
+foreach(name sqlite3 seccomp cap)
+  if(RUNSLOT_STATIC)
+    find_library(${name}_library lib${name}.a REQUIRED)
+  else()
+    find_library(${name}_library ${name} REQUIRED)
+  endif()
+  list(APPEND small_libraries ${${name}_library})
+endforeach()
+
+function(runslot_link_statically target)
+  if(RUNSLOT_STATIC)
+    target_link_options(${target} PRIVATE -static-pie)
+  endif()
+endfunction()

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cerrno>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "core/base/text.h"
+
+namespace runslot {
+
+struct Error : std::runtime_error {
+  Error(const std::string& problem, const std::string& remedy)
+      : std::runtime_error(problem + "; " + remedy) {}
+};
+
+// A job that is turned away on a healthy node. `reason` is one word, for the metrics.
+struct Refusal : Error {
+  Refusal(std::string_view why, const std::string& problem, const std::string& remedy)
+      : Error(problem, remedy), reason(why) {}
+  std::string_view reason;
+};
+
+struct SystemError : Error {
+  SystemError(std::string_view verb, const Path& object, int error);
+  int code;
+};
+
+[[noreturn]] void throwErrno(std::string_view verb, const Path& object);
+
+}  // namespace runslot

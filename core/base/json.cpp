@@ -1,0 +1,92 @@
+#include "core/base/json.h"
+
+#include <set>
+
+#include "core/base/files.h"
+
+namespace runslot {
+namespace {
+
+// The library parses any depth, but copies and prints by recursion, and a value of two bytes takes
+// dozens in memory. So both are counted before it sees the text.
+void requireModestShape(std::string_view text, const Path& name) {
+  int depth = 0;
+  std::size_t values = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') {
+      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
+    } else if (c == '/' && text.substr(at, 2) == "//") {
+      at = std::min(text.find_first_of("\r\n", at), text.size());
+    } else if (c == '/' && text.substr(at, 2) == "/*") {
+      at = std::min(text.find("*/", at + 2), text.size()) + 1;
+    } else if (c == ']' || c == '}') {
+      --depth;
+    } else if (c == '[' || c == '{' || c == ',') {
+      if (c != ',' && ++depth > kDeepestJson) {
+        throw Error(cat(name, " nests deeper than ", kDeepestJson, " levels"), "flatten it");
+      }
+      if (++values > kMostJsonValues) {
+        throw Error(cat(name, " holds more than ", kMostJsonValues, " values"), "make it smaller");
+      }
+    }
+  }
+}
+
+Json parseByHand(std::string_view text, const Path& name) {
+  std::vector<std::set<std::string>> keys;
+  const auto check = [&](int, Json::parse_event_t event, Json& parsed) {
+    if (event == Json::parse_event_t::object_start) keys.emplace_back();
+    if (event == Json::parse_event_t::object_end) keys.pop_back();
+    if (event == Json::parse_event_t::key && !keys.back().insert(parsed).second) {
+      throw Error(cat(name, " sets ", inQuotes(parsed.get<std::string>()), " twice"), "keep one");
+    }
+    return true;
+  };
+  return Json::parse(text, check, true, true);
+}
+
+}  // namespace
+
+Json parseJson(std::string_view text, const Path& name, Dialect dialect) {
+  // The library would take a NUL for the end of the text.
+  if (text.find('\0') != std::string_view::npos) {
+    throw Error(cat(name, " is not UTF-8 text: it holds NUL bytes"), "save it as UTF-8");
+  }
+  requireModestShape(text, name);
+  try {
+    return dialect == Dialect::strict ? Json::parse(text) : parseByHand(text, name);
+  } catch (const Json::exception& error) {
+    std::string_view why = error.what();
+    takeUntil(why, ' ');  // the library's error number
+    throw Error(cat(name, " is not valid JSON: ", printable(why.substr(0, 240))),
+                "correct it there");
+  }
+}
+
+std::string dump(const Json& value, int indent) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+const Json& lookup(const Json& root, std::string_view path) {
+  static const Json null;
+  const Json* at = &root;
+  while (!path.empty()) {
+    const auto found = at->find(std::string(takeUntil(path, '/')));
+    if (found == at->end()) return null;
+    at = &*found;
+  }
+  return *at;
+}
+
+std::optional<Json> readStoredJson(const Path& file) {
+  const auto text = readIfPresent(file);
+  if (!text) return std::nullopt;
+  Json json = Json::parse(*text, nullptr, false);
+  if (!json.is_object()) return std::nullopt;
+  return std::make_optional(std::move(json));
+}
+
+RUNSLOT_JSON_DEFINE(Moment, uptime, since_epoch);
+
+}  // namespace runslot

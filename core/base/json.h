@@ -1,0 +1,113 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+
+#include "core/base/clock.h"
+#include "core/base/cpuset.h"
+#include "core/base/error.h"
+#include "core/base/names.h"
+
+namespace runslot {
+
+using Json = nlohmann::json;
+
+inline constexpr int kDeepestJson = 64;
+inline constexpr std::size_t kMostJsonValues = 500'000;
+
+enum class Dialect {
+  strict,
+  by_hand,  // comments are allowed, and a repeated key is an error
+};
+
+// `name` is for messages, which give the line.
+[[nodiscard]] Json parseJson(std::string_view text, const Path& name,
+                             Dialect dialect = Dialect::strict);
+
+// Invalid UTF-8 becomes U+FFFD instead of an exception.
+[[nodiscard]] std::string dump(const Json& value, int indent = -1);
+
+// The value at a path such as "linux/resources/cpu", or null.
+[[nodiscard]] const Json& lookup(const Json& root, std::string_view path);
+
+template <typename T>
+[[nodiscard]] std::optional<T> lookupAs(const Json& root, std::string_view path) {
+  const Json& value = lookup(root, path);
+  return value.is_null() ? std::nullopt : std::optional<T>(value.get<T>());
+}
+
+// A file that we wrote: nothing if it is missing or damaged.
+[[nodiscard]] std::optional<Json> readStoredJson(const Path& file);
+
+template <typename T>
+[[nodiscard]] std::optional<T> readStored(const Path& file) {
+  try {
+    if (const auto json = readStoredJson(file)) return json->get<T>();
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+}  // namespace runslot
+
+namespace nlohmann {
+
+template <typename T>
+struct adl_serializer<std::optional<T>> {
+  static void to_json(json& out, const std::optional<T>& value) {
+    out = value ? json(*value) : json();
+  }
+  static void from_json(const json& in, std::optional<T>& value) {
+    value = in.is_null() ? std::nullopt : std::optional<T>(in.get<T>());
+  }
+};
+
+template <runslot::NamedEnum E>
+struct adl_serializer<E> {
+  static void to_json(json& out, E value) { out = std::string(runslot::nameOf(value)); }
+  // A name from a later release reads as the default.
+  static void from_json(const json& in, E& value) {
+    value = runslot::fromName<E>(in.get<std::string>()).value_or(E{});
+  }
+};
+
+template <>
+struct adl_serializer<runslot::Nanos> {
+  static void to_json(json& out, runslot::Nanos value) { out = value.count(); }
+  static void from_json(const json& in, runslot::Nanos& value) {
+    value = runslot::Nanos(in.get<std::int64_t>());
+  }
+};
+
+template <>
+struct adl_serializer<runslot::CpuSet> {
+  static void to_json(json& out, const runslot::CpuSet& value) { out = value.toString(); }
+  static void from_json(const json& in, runslot::CpuSet& value) {
+    value = runslot::CpuSet::tryParse(in.get<std::string>()).value_or(runslot::CpuSet{});
+  }
+};
+
+}  // namespace nlohmann
+
+// Stores a struct under its members' names. Missing members keep their defaults and unknown ones
+// are ignored, so that neighbouring releases read each other's files.
+#define RUNSLOT_JSON_DECLARE(Type)           \
+  void to_json(Json& out, const Type& from); \
+  void from_json(const Json& in, Type& to)  // NOLINT(bugprone-macro-parentheses)
+#define RUNSLOT_JSON_PUT(member) out[#member] = from.member;
+#define RUNSLOT_JSON_GET(member) \
+  if (in.contains(#member)) in.at(#member).get_to(to.member);
+#define RUNSLOT_JSON_DEFINE(Type, ...)                                                \
+  void to_json(Json& out, const Type& from) {                                         \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(RUNSLOT_JSON_PUT, __VA_ARGS__))          \
+  }                                                                                   \
+  void from_json(const Json& in, Type& to) { /* NOLINT(bugprone-macro-parentheses) */ \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(RUNSLOT_JSON_GET, __VA_ARGS__))          \
+  }                                                                                   \
+  static_assert(true)
+
+namespace runslot {
+RUNSLOT_JSON_DECLARE(Moment);
+}

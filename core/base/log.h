@@ -1,0 +1,27 @@
+#pragma once
+
+#include <exception>
+#include <string_view>
+
+#include "core/base/text.h"
+
+namespace runslot {
+
+// One line each in the system log. A missing or congested log loses the line and never blocks.
+void logDecision(std::string_view message);
+void logRepair(std::string_view message);
+void logFault(std::string_view message);
+
+// For steps whose failure must not fail a job: it is logged, and false is returned.
+template <typename Step>
+bool attempt(std::string_view what, Step step) {
+  try {
+    step();
+    return true;
+  } catch (const std::exception& error) {
+    logFault(cat("could not ", what, ": ", error.what()));
+    return false;
+  }
+}
+
+}  // namespace runslot

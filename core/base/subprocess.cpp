@@ -1,0 +1,182 @@
+#include "core/base/subprocess.h"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <cstdlib>
+
+#include "core/base/error.h"
+#include "core/base/files.h"
+
+namespace runslot {
+namespace {
+
+struct SpawnPlan {
+  std::array<int, 3> stdio{-1, -1, -1};
+  bool close_others = false;
+  char* const* env = ::environ;
+  sigset_t mask{};
+};
+
+pid_t spawn(const Strings& argv, const SpawnPlan& plan) {
+  // With SIGCHLD ignored, as a caller may leave it, there would be no status to wait for.
+  std::signal(SIGCHLD, SIG_DFL);
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  for (int target = 0; const int fd : plan.stdio) {
+    if (fd >= 0) ::posix_spawn_file_actions_adddup2(&actions, fd, target);
+    ++target;
+  }
+  if (plan.close_others) ::posix_spawn_file_actions_addclosefrom_np(&actions, 3);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setsigmask(&attributes, &plan.mask);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  pid_t pid = 0;
+  const int error = ::posix_spawn(&pid, argv.at(0).c_str(), &actions, &attributes,
+                                  cStrings(argv).data(), plan.env);
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw SystemError("run", argv[0], error);
+  return pid;
+}
+
+std::string contentsOf(const UniqueFd& file) {
+  ::lseek(file.get(), 0, SEEK_SET);
+  return readAll(file.get(), "a helper's output");
+}
+
+bool runnable(const Path& file) {
+  std::error_code ignored;
+  return ::access(file.c_str(), X_OK) == 0 && is_regular_file(file, ignored);
+}
+
+}  // namespace
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::optional<Path> findProgram(std::string_view name) {
+  if (name.find('/') != std::string_view::npos) {
+    return runnable(name) ? std::optional(absolute(Path(name))) : std::nullopt;
+  }
+  const std::string folders = cat(environment("PATH").value_or(""), ':', kSystemPath);
+  for (const auto folder : split(folders, ':')) {
+    Path file = Path(folder) / name;
+    if (file.is_absolute() && runnable(file)) return file;
+  }
+  return std::nullopt;
+}
+
+Path sibling(std::string_view name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
+std::vector<char*> cStrings(const Strings& strings) {
+  std::vector<char*> pointers;
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+UniqueFd openPidfd(pid_t pid) {
+  UniqueFd fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  // EINVAL and ENOENT: the number now belongs to a thread, or the process is half reaped.
+  if (!fd && errno != ESRCH && errno != EINVAL && errno != ENOENT) throwErrno("watch", "a process");
+  return fd;
+}
+
+bool waitReadable(int fd, Nanos limit) {
+  const Nanos deadline = uptime() + limit;
+  for (;;) {
+    pollfd watch{fd, POLLIN, 0};
+    const timespec left = toTimespec(deadline - uptime());
+    const int ready = ::ppoll(&watch, 1, &left, nullptr);
+    if (ready >= 0 || errno != EINTR) return ready > 0;
+  }
+}
+
+int exitCodeOf(int wait_status) {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+Captured capture(const Strings& argv, Nanos limit, std::string_view input, Strings env) {
+  const UniqueFd in = memoryFile(input);
+  const UniqueFd out = memoryFile("");
+  const UniqueFd err = memoryFile("");
+  env.push_back(cat("PATH=", kSystemPath));
+  const auto pointers = cStrings(env);
+  const pid_t pid = spawn(argv, {{in.get(), out.get(), err.get()}, true, pointers.data()});
+  const bool ended = waitReadable(openPidfd(pid).get(), limit);
+  if (!ended) ::kill(pid, SIGKILL);
+  int status = 0;
+  TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0));
+  if (!ended) {
+    throw Error(cat(argv[0], " did not answer within ", toSeconds(limit), " s"),
+                "check the node's load and the system log");
+  }
+  return {exitCodeOf(status), contentsOf(out), contentsOf(err)};
+}
+
+std::string outputOf(const Strings& argv, Nanos limit, std::string_view input) {
+  Captured result = capture(argv, limit, input);
+  if (result.code == 0) return std::move(result.out);
+  throw Error(cat(Path(argv[0]).filename(), " exited with ", result.code),
+              printable(trim(result.err)));
+}
+
+Proxy::Proxy(const Strings& argv, int stdin_fd) {
+  sigset_t all;
+  ::sigfillset(&all);
+  ::sigprocmask(SIG_BLOCK, &all, &mask_);
+  pid_ = spawn(argv, {.stdio = {stdin_fd, -1, -1}, .mask = mask_});
+}
+
+Proxy::~Proxy() { ::sigprocmask(SIG_SETMASK, &mask_, nullptr); }
+
+std::optional<int> Proxy::waitFor(Nanos limit) {
+  const Nanos deadline = uptime() + limit;
+  sigset_t all;
+  ::sigfillset(&all);
+  while (!status_) {
+    const timespec left = toTimespec(deadline - uptime());
+    siginfo_t info{};
+    const int signal = ::sigtimedwait(&all, &info, &left);
+    if (signal < 0 && errno == EAGAIN) break;
+    // A terminal signals the whole group, so the child has those already.
+    if (signal > 0 && signal != SIGCHLD && info.si_code != SI_KERNEL) ::kill(pid_, signal);
+    if (int status = 0; ::waitpid(pid_, &status, WNOHANG) == pid_) status_ = status;
+  }
+  return status_;
+}
+
+int Proxy::wait() {
+  for (;;) {
+    if (const auto status = waitFor(1h)) return *status;
+  }
+}
+
+pid_t forkDetached(const char* name) {
+  const pid_t pid = ::fork();
+  if (pid < 0) throwErrno("start", name);
+  if (pid > 0) return pid;
+  // A caller that reads our output to its end would wait for this process too.
+  const int null = ::open("/dev/null", O_RDWR);
+  for (const int fd : {0, 1, 2}) ::dup2(null, fd);
+  ::closefrom(3);
+  ::setsid();
+  if (::chdir("/") != 0) ::_exit(1);
+  ::prctl(PR_SET_NAME, name);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  return 0;
+}
+
+}  // namespace runslot

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <csignal>
+#include <optional>
+#include <string>
+
+#include "core/base/clock.h"
+#include "core/base/fd.h"
+#include "core/base/text.h"
+
+namespace runslot {
+
+inline constexpr std::string_view kSystemPath =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+[[nodiscard]] std::optional<std::string> environment(const char* name);
+
+// Searches PATH, then the system's folders: Podman's `delete` gets no PATH.
+[[nodiscard]] std::optional<Path> findProgram(std::string_view name);
+
+// Another of our programs, beside this one.
+[[nodiscard]] Path sibling(std::string_view name);
+
+// For exec calls; points into `strings`.
+[[nodiscard]] std::vector<char*> cStrings(const Strings& strings);
+
+// Invalid if the process is gone.
+[[nodiscard]] UniqueFd openPidfd(pid_t pid);
+[[nodiscard]] bool waitReadable(int fd, Nanos limit);
+
+// 128 plus the signal for a process that was killed, as shells and Docker report it.
+[[nodiscard]] int exitCodeOf(int wait_status);
+
+struct Captured {
+  int code = 0;
+  std::string out;
+  std::string err;
+};
+
+// Runs a helper that inherits no descriptor and, but for `env`, no environment. Throws if it cannot
+// start, or has to be killed after `limit`.
+[[nodiscard]] Captured capture(const Strings& argv, Nanos limit, std::string_view input = {},
+                               Strings env = {});
+
+// Its standard output; anything but success is an error that carries its own words.
+std::string outputOf(const Strings& argv, Nanos limit, std::string_view input = {});
+
+// A child that stands in for this process: it inherits everything, and gets our signals.
+class Proxy {
+ public:
+  explicit Proxy(const Strings& argv, int stdin_fd = -1);
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+  ~Proxy();
+
+  // The wait status, or nothing if it still runs after `limit`.
+  std::optional<int> waitFor(Nanos limit);
+  int wait();
+
+ private:
+  pid_t pid_ = 0;
+  std::optional<int> status_;
+  sigset_t mask_{};
+};
+
+// Forks a process that outlives this one, in its own session, with no descriptor of ours. Returns 0
+// in the child.
+pid_t forkDetached(const char* name);
+
+}  // namespace runslot

@@ -1,0 +1,111 @@
+#include "core/base/text.h"
+
+#include <sys/random.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "core/base/error.h"
+
+namespace runslot {
+namespace {
+
+// The length of the harmless character that starts `text`, or 0.
+std::size_t printableLength(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  if (lead < 0xc2 || lead > 0xf4) return 0;
+  const std::size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+  if (text.size() < length) return 0;
+  std::uint32_t point = lead & (0xffU >> (length + 1));
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xc0) != 0x80) return 0;
+    point = point << 6 | (static_cast<unsigned char>(next) & 0x3fU);
+  }
+  constexpr std::array<std::uint32_t, 5> lowest{0, 0, 0xa0, 0x800, 0x10000};  // 0x80-0x9f: controls
+  const bool invalid = point < lowest[length] || point > 0x10ffff || (point >> 11) == 0x1b;
+  const bool reorders =
+      (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+  return invalid || reorders ? 0 : length;
+}
+
+}  // namespace
+
+std::string decimal(double value) {
+  std::array<char, 32> buffer{};
+  return {buffer.data(),
+          std::to_chars(buffer.begin(), buffer.end(), value, std::chars_format::general, 6).ptr};
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blank = " \t\r\n";
+  const auto first = text.find_first_not_of(blank);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(blank) - first + 1);
+}
+
+std::string_view takeUntil(std::string_view& rest, char separator) {
+  const auto piece = rest.substr(0, rest.find(separator));
+  rest.remove_prefix(std::min(rest.size(), piece.size() + 1));
+  return piece;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  while (!text.empty()) {
+    if (const auto piece = takeUntil(text, separator); !piece.empty()) pieces.push_back(piece);
+  }
+  return pieces;
+}
+
+std::string counted(double count, std::string_view noun) {
+  return cat(count, ' ', noun, count == 1 ? "" : "s");
+}
+
+std::string printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const std::size_t length = printableLength(text);
+    if (length == 0) out += "\\x" + hex(static_cast<unsigned char>(text[0]), 2);
+    out += text.substr(0, length);
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return out;
+}
+
+std::string inQuotes(std::string_view text) {
+  constexpr std::size_t longest = 120;
+  return cat('"', printable(text.substr(0, longest)), text.size() > longest ? "...\"" : "\"");
+}
+
+std::string digest(std::string_view text) {
+  std::uint64_t hash = text.size();
+  for (std::size_t at = 0; at < text.size(); at += sizeof hash) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, text.data() + at, std::min(sizeof word, text.size() - at));
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    hash ^= hash >> 32;
+  }
+  return hex(hash, 16);
+}
+
+std::string hex(std::uint64_t value, int digits) {
+  std::string out(static_cast<std::size_t>(digits), '0');
+  for (auto digit = out.rbegin(); digit != out.rend(); ++digit, value >>= 4) {
+    *digit = "0123456789abcdef"[value & 15];
+  }
+  return out;
+}
+
+std::string randomHex(int digits) {
+  std::string out;
+  for (; digits > 0; digits -= 16) {
+    std::uint64_t value = 0;
+    if (::getrandom(&value, sizeof value, 0) < 0) throwErrno("read", "random bytes");
+    out += hex(value, std::min(digits, 16));
+  }
+  return out;
+}
+
+}  // namespace runslot

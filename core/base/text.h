@@ -1,0 +1,89 @@
+#pragma once
+
+#include <charconv>
+#include <concepts>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace runslot {
+
+using Path = std::filesystem::path;
+using Strings = std::vector<std::string>;
+
+// Six significant digits, no trailing zeros.
+[[nodiscard]] std::string decimal(double value);
+
+template <typename T>
+void appendText(std::string& out, const T& part) {
+  if constexpr (std::same_as<T, Path>) {
+    out += part.native();
+  } else if constexpr (std::floating_point<T>) {
+    out += decimal(part);
+  } else if constexpr (std::integral<T> && !std::same_as<T, char>) {
+    out += std::to_string(part);
+  } else if constexpr (requires { part.toString(); }) {
+    out += part.toString();
+  } else {
+    out += part;
+  }
+}
+
+// Concatenation without iostreams, whose start-up the static programs cannot afford.
+template <typename... Parts>
+[[nodiscard]] std::string cat(const Parts&... parts) {
+  std::string out;
+  (appendText(out, parts), ...);
+  return out;
+}
+
+template <typename Range>
+[[nodiscard]] std::string join(const Range& parts, std::string_view separator) {
+  std::string out;
+  bool first = true;
+  for (const auto& part : parts) {
+    if (!first) out += separator;
+    first = false;
+    appendText(out, part);
+  }
+  return out;
+}
+
+// The whole text must be the number.
+template <typename T>
+[[nodiscard]] std::optional<T> parseNumber(std::string_view text) {
+  T value{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc{} || stop != end) return std::nullopt;
+  return value;
+}
+
+[[nodiscard]] std::string_view trim(std::string_view text);
+
+// Removes and returns everything before the first separator, or all of `rest`.
+std::string_view takeUntil(std::string_view& rest, char separator);
+
+// Empty pieces are dropped.
+[[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
+
+// "1 CPU", "2 CPUs".
+[[nodiscard]] std::string counted(double count, std::string_view noun);
+
+// Control characters and invalid UTF-8 become \xNN, so that a job's text cannot steer a terminal or
+// start a new log line.
+[[nodiscard]] std::string printable(std::string_view text);
+
+// Someone else's text inside a message: quoted, printable and short.
+[[nodiscard]] std::string inQuotes(std::string_view text);
+
+// Tells accidents apart; not cryptographic. Stored files depend on its value.
+[[nodiscard]] std::string digest(std::string_view text);
+
+[[nodiscard]] std::string hex(std::uint64_t value, int digits);
+[[nodiscard]] std::string randomHex(int digits);
+
+}  // namespace runslot

@@ -1,0 +1,69 @@
+#include "core/condor/ads.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+namespace runslot {
+namespace {
+
+// Each metric, and the field of the record that it carries.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kUsageFields{{
+    {"RunslotCpuSeconds", "cpu/seconds"},
+    {"RunslotUserCpuSeconds", "cpu/user_seconds"},
+    {"RunslotSysCpuSeconds", "cpu/system_seconds"},
+    {"RunslotAverageCpus", "cpu/average"},
+    {"RunslotPeakCpus", "cpu/peak"},
+    {"RunslotSuspendedSeconds", "suspended_seconds"},
+    {"RunslotMemoryPeakBytes", "memory/peak_bytes"},
+    {"Cpus", "cpu/average"},
+}};
+constexpr std::string_view kReceiptMetric = "RunslotReceipt";
+
+}  // namespace
+
+std::string adLiteral(const Json& value) {
+  if (value.is_null()) return "undefined";
+  if (!value.is_string()) return dump(value);
+  // The old and the new ClassAd syntax read a backslash differently, so none reaches either.
+  std::string text = printable(value.get<std::string>());
+  std::replace(text.begin(), text.end(), '\\', '/');
+  std::replace(text.begin(), text.end(), '"', '\'');
+  return cat('"', text, '"');
+}
+
+std::string adLines(const Json& attributes) {
+  std::string text;
+  for (const auto& item : attributes.items())
+    text += cat(item.key(), " = ", adLiteral(item.value()), '\n');
+  return text;
+}
+
+bool isSlotName(std::string_view name) {
+  return !name.empty() && name.size() < 64 &&
+         std::all_of(name.begin(), name.end(),
+                     [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+}
+
+Strings usageMetrics() {
+  Strings names{std::string(kReceiptMetric)};
+  for (const auto& field : kUsageFields) names.emplace_back(field.first);
+  return names;
+}
+
+std::string usageAd(const Json& record, Nanos admitted_since_epoch, std::string_view receipt) {
+  Json figures = Json::object();
+  for (const auto& [metric, path] : kUsageFields) {
+    if (const Json& value = lookup(record, path); value.is_number())
+      figures[cat(metric, "Usage")] = value;
+  }
+  const Json& slot = lookup(record, "job/slot");
+  // The slot's name alone would match its next job too, and the id a later run of the same job.
+  // The startd never frees a tag, hence one for each slot.
+  return cat("SlotMergeConstraint = splitSlotName(Name)[0] == ", adLiteral(slot),
+             " && JobId =?= ", adLiteral(lookup(record, "job/id")),
+             " && JobStart <= ", admitted_since_epoch / 1s, '\n', adLines(figures), kReceiptMetric,
+             "Usage = ", receipt, "\n- ", slot.get<std::string>(), " update:true\n");
+}
+
+}  // namespace runslot

@@ -1,0 +1,85 @@
+#include "core/condor/handover.h"
+
+#include <fcntl.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+
+#include "core/base/files.h"
+#include "core/base/subprocess.h"
+#include "core/condor/ads.h"
+#include "core/condor/identity.h"
+
+namespace runslot {
+namespace {
+
+// Files in a sandbox are the job's, and so are opened with its rights alone.
+class AsUser {
+ public:
+  AsUser(uid_t uid, gid_t gid) : gid_(::setfsgid(gid)), uid_(::setfsuid(uid)) {}
+  AsUser(const AsUser&) = delete;
+  AsUser& operator=(const AsUser&) = delete;
+  ~AsUser() {
+    ::setfsuid(static_cast<uid_t>(uid_));
+    ::setfsgid(static_cast<gid_t>(gid_));
+  }
+
+ private:
+  int gid_;
+  int uid_;
+};
+
+bool starterHas(const Handover& handover, const Path& slot_folder, const std::string& receipt) {
+  const AsUser user(handover.uid, handover.gid);
+  // From HTCondor 25.4 it lies beside the scratch folder, where the job cannot write.
+  const Path beside = slot_folder / "htcondor/.update.ad";
+  const Path file =
+      slot_folder != handover.scratch && present(beside) ? beside : handover.scratch / ".update.ad";
+  try {
+    return readFile(file, O_NOFOLLOW, std::size_t{1} << 20).find(receipt) != std::string::npos;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+RUNSLOT_JSON_DEFINE(Handover, scratch, uid, gid, admitted_since_epoch, patience);
+
+bool nudgeStartd(Nanos patience) {
+  const auto tool = findProgram("condor_update_machine_ad");
+  if (!tool) return false;
+  try {
+    return capture({*tool, "/dev/stdin"}, patience, "RunslotNudged = true\n").code == 0;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+bool handOver(const Handover& handover, const Json& record, const Path& folder) {
+  const auto slot_folder = slotFolder(handover.scratch);
+  const auto slot = lookupAs<std::string>(record, "job/slot");
+  struct stat recovery {};
+  if (!slot_folder || !slot || !isSlotName(*slot) || handover.uid == 0 ||
+      ::lstat(cat(*slot_folder, ".recover").c_str(), &recovery) != 0) {
+    return false;
+  }
+  const Nanos deadline = uptime() + handover.patience;
+  const std::string receipt = cat('1', std::stoll(randomHex(11), nullptr, 16));
+
+  // Only HTCondor's own user, who owns the recovery file, may learn the receipt early.
+  makeFolder(folder, 0755);
+  const Path file = folder / *slot;
+  replaceFile(file, usageAd(record, handover.admitted_since_epoch, receipt),
+              {0400, Keep::until_reboot, recovery.st_uid, recovery.st_gid});
+
+  bool arrived = false;
+  for (Nanos pause = 100ms; !arrived && uptime() < deadline; pause *= 2) {
+    if (!nudgeStartd(deadline - uptime())) break;
+    arrived = waitUntil(std::min(pause, deadline - uptime()),
+                        [&] { return starterHas(handover, *slot_folder, receipt); });
+  }
+  removeFile(file);
+  return arrived;
+}
+
+}  // namespace runslot

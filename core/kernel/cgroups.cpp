@@ -1,0 +1,140 @@
+#include "core/kernel/cgroups.h"
+
+#include <csignal>
+
+#include "core/base/files.h"
+
+namespace runslot {
+namespace {
+
+// In a container without a cgroup namespace, what is mounted is a branch of the hierarchy. Reading
+// mountinfo is slow on a node with many containers, so it is the last resort.
+Path belowMount(const Path& mount, const Path& cgroup) {
+  if (cgroup == "/" || present(mount / "release_agent")) return cgroup.relative_path();
+  std::error_code missing;
+  const Path real = canonical(mount, missing);
+  Path branch = "/";
+  const std::string table = readIfPresent("/proc/self/mountinfo").value_or("");
+  for (const auto line : split(table, '\n')) {
+    const auto fields = split(line, ' ');
+    if (fields.size() > 4 && fields[4] == real.native()) branch = fields[3];
+  }
+  return cgroup.lexically_relative(branch);
+}
+
+Path below(const Path& folder, const Path& name) {
+  return name.empty() || name == "." ? folder : folder / name;
+}
+
+}  // namespace
+
+Path Cgroup::folder(const std::string& controller) const {
+  const auto found = folders.find(v2 ? kUnified : controller);
+  return found == folders.end() ? Path() : found->second;
+}
+
+std::optional<std::string> Cgroup::read(const std::string& controller,
+                                        std::string_view file) const {
+  const Path in = folder(controller);
+  return in.empty() ? std::nullopt : readIfPresent(in / file);
+}
+
+void Cgroup::write(const std::string& controller, std::string_view file,
+                   std::string_view value) const {
+  const Path in = folder(controller);
+  if (in.empty()) {
+    throw Error(cat("the cgroup controller ", controller, " is not mounted"),
+                "mount it under /sys/fs/cgroup, and check the kernel's cgroup_disable option");
+  }
+  writeControl(in / file, value);
+}
+
+Cgroup Cgroup::child(const Path& name) const {
+  Cgroup result = *this;
+  for (auto& [controller, path] : result.folders) path = below(path, name);
+  return result;
+}
+
+Cgroup Cgroup::parent() const {
+  Cgroup result = *this;
+  for (auto& [controller, path] : result.folders) path = path.parent_path();
+  return result;
+}
+
+std::vector<pid_t> Cgroup::pids(const std::string& controller) const {
+  std::vector<pid_t> found;
+  for (const Path& each : cgroupTree(folder(controller))) {
+    const std::string list = readIfPresent(each / "cgroup.procs").value_or("");
+    for (const auto line : split(list, '\n')) {
+      // v2 lists a process of another PID namespace as 0.
+      if (const pid_t pid = parseNumber<pid_t>(line).value_or(0); pid > 0) found.push_back(pid);
+    }
+  }
+  return found;
+}
+
+bool Cgroup::populated(const std::string& controller) const {
+  if (!v2) return !pids(controller).empty();
+  return read(kUnified, "cgroup.events").value_or("").find("populated 1") != std::string::npos;
+}
+
+void Cgroup::killAll() const {
+  for (const pid_t pid : pids()) ::kill(pid, SIGKILL);
+}
+
+bool Cgroup::freezes() const {
+  return read("freezer", v2 ? "cgroup.freeze" : "freezer.self_freezing") == "1\n";
+}
+
+bool Cgroup::frozen() const {
+  if (!v2) return read("freezer", "freezer.state") == "FROZEN\n";
+  return read(kUnified, "cgroup.events").value_or("").find("frozen 1") != std::string::npos;
+}
+
+void Cgroup::setFrozen(bool freeze) const {
+  // Under systemd too: the file survives a reload, and `systemctl thaw` would undo a user's pause.
+  if (v2) return write("freezer", "cgroup.freeze", freeze ? "1" : "0");
+  write("freezer", "freezer.state", freeze ? "FROZEN" : "THAWED");
+}
+
+CpuSet Cgroup::allowedCpus() const {
+  for (Path at = folder("cpuset"); at.has_relative_path(); at = at.parent_path()) {
+    const auto list = readIfPresent(at / (v2 ? "cpuset.cpus.effective" : "cpuset.effective_cpus"));
+    if (list && !trim(*list).empty()) return CpuSet::parse(*list);
+  }
+  return {};
+}
+
+RUNSLOT_JSON_DEFINE(Cgroup, v2, folders);
+
+std::vector<Path> cgroupTree(const Path& top) {
+  if (top.empty()) return {};
+  std::vector<Path> tree{top};
+  for (std::size_t next = 0; next < tree.size(); ++next) {
+    for (const std::string& name : listFolder(tree[next], Entries::folders)) {
+      tree.push_back(tree[next] / name);
+    }
+  }
+  return tree;
+}
+
+CgroupView viewCgroups(const Path& process, const Path& mounts) {
+  CgroupView view;
+  view.root.v2 = view.own.v2 = present(mounts / "cgroup.controllers");
+  const std::string table = readFile(process / "cgroup");
+  for (auto line : split(table, '\n')) {
+    takeUntil(line, ':');
+    const auto controllers = takeUntil(line, ':');
+    if (view.root.v2 && !controllers.empty()) continue;
+    for (auto name : split(controllers.empty() ? kUnified : controllers, ',')) {
+      if (name.starts_with("name=")) name.remove_prefix(5);
+      const Path mount = view.root.v2 ? mounts : mounts / name;
+      if (!present(mount / "cgroup.procs")) continue;
+      view.root.folders[std::string(name)] = mount;
+      view.own.folders[std::string(name)] = below(mount, belowMount(mount, line));
+    }
+  }
+  return view;
+}
+
+}  // namespace runslot

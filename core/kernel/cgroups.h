@@ -1,0 +1,62 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/base/json.h"
+
+namespace runslot {
+
+// The key of cgroup v2's hierarchy, alone or beside those of v1.
+inline constexpr const char* kUnified = "unified";
+
+// One cgroup, as its folder in each hierarchy.
+struct Cgroup {
+  bool v2 = false;
+  std::map<std::string, Path> folders;  // by controller
+
+  // Empty if the controller is not mounted, so that no file is found in it.
+  [[nodiscard]] Path folder(const std::string& controller) const;
+  [[nodiscard]] std::optional<std::string> read(const std::string& controller,
+                                                std::string_view file) const;
+  void write(const std::string& controller, std::string_view file, std::string_view value) const;
+
+  [[nodiscard]] Cgroup child(const Path& name) const;
+  [[nodiscard]] Cgroup parent() const;
+  [[nodiscard]] bool exists() const {
+    return read("cpu", v2 ? "cgroup.type" : "cpu.shares").has_value();
+  }
+
+  // These include all below it.
+  [[nodiscard]] std::vector<pid_t> pids(const std::string& controller = "cpu") const;
+  [[nodiscard]] bool populated(const std::string& controller = "cpu") const;
+  void killAll() const;
+
+  // Its own setting, whatever its ancestors have.
+  [[nodiscard]] bool freezes() const;
+  // Whether every task has stopped.
+  [[nodiscard]] bool frozen() const;
+  void setFrozen(bool freeze) const;
+
+  // What it may use: the set of its nearest existing ancestor that has one.
+  [[nodiscard]] CpuSet allowedCpus() const;
+};
+RUNSLOT_JSON_DECLARE(Cgroup);
+
+// A folder and those below it, parents first.
+[[nodiscard]] std::vector<Path> cgroupTree(const Path& top);
+
+// Where the hierarchies are, and where a process is in them.
+struct CgroupView {
+  Cgroup root;
+  Cgroup own;
+};
+
+// `process` is a folder under /proc.
+[[nodiscard]] CgroupView viewCgroups(const Path& process = "/proc/self",
+                                     const Path& mounts = "/sys/fs/cgroup");
+
+}  // namespace runslot

@@ -1,0 +1,60 @@
+#include "core/kernel/host.h"
+
+#include <sys/utsname.h>
+
+#include <set>
+
+#include "core/base/files.h"
+
+namespace runslot {
+namespace {
+
+CpuSet systemCpus(std::string_view list) {
+  const Path file = Path("/sys/devices/system/cpu") / list;
+  return CpuSet::parse(readIfPresent(file).value_or(""), file.native());
+}
+
+}  // namespace
+
+const std::string& bootId() {
+  static const std::string id(trim(readFile("/proc/sys/kernel/random/boot_id")));
+  return id;
+}
+
+std::string hostName() {
+  utsname names{};
+  ::uname(&names);
+  return names.nodename;
+}
+
+CpuSet onlineCpus() { return systemCpus("online"); }
+CpuSet isolatedCpus() { return systemCpus("isolated"); }
+
+std::string describeProcessor(std::string_view cpuinfo, int cpus_present) {
+  std::set<std::string> models;
+  for (auto line : split(cpuinfo, '\n')) {
+    const auto key = trim(takeUntil(line, ':'));
+    if (key == "model name" || key == "cpu") models.emplace(trim(line));  // x86, POWER
+    if (key == "model" || key == "CPU implementer" || key == "CPU part") {
+      models.insert(cat(key, ' ', trim(line)));
+    }
+  }
+  return cat(cpus_present, " x ", join(models, ", "));
+}
+
+std::string processorIdentity() {
+  return describeProcessor(readFile("/proc/cpuinfo"), systemCpus("present").size());
+}
+
+Nanos nodeBusyTime() {
+  const std::string text = readFile("/proc/stat");
+  std::string_view rest = text;
+  const auto fields = split(takeUntil(rest, '\n'), ' ');
+  std::int64_t ticks = 0;
+  for (const std::size_t field : {1U, 2U, 3U, 6U, 7U}) {  // user, nice, system, irq, softirq
+    ticks += parseNumber<std::int64_t>(fields.at(field)).value_or(0);
+  }
+  return Nanos(1s) / ::sysconf(_SC_CLK_TCK) * ticks;
+}
+
+}  // namespace runslot

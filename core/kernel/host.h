@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "core/base/clock.h"
+#include "core/base/cpuset.h"
+
+namespace runslot {
+
+[[nodiscard]] const std::string& bootId();
+[[nodiscard]] std::string hostName();
+[[nodiscard]] CpuSet onlineCpus();
+// isolcpus: the scheduler balances nothing across them.
+[[nodiscard]] CpuSet isolatedCpus();
+
+// The processor's model and count: a benchmark score holds for these only.
+[[nodiscard]] std::string describeProcessor(std::string_view cpuinfo, int cpus_present);
+[[nodiscard]] std::string processorIdentity();
+
+// CPU time that anything on the node has used since boot.
+[[nodiscard]] Nanos nodeBusyTime();
+
+}  // namespace runslot

@@ -1,0 +1,82 @@
+#include "core/kernel/hwloc.h"
+
+#include <hwloc.h>
+
+#include <map>
+#include <memory>
+
+#include "core/base/error.h"
+
+namespace runslot {
+namespace {
+
+using Hwloc = std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)>;
+
+Hwloc newHwloc() {
+  hwloc_topology_t raw = nullptr;
+  if (hwloc_topology_init(&raw) != 0) throwErrno("start", "hwloc");
+  return {raw, hwloc_topology_destroy};
+}
+
+// hwloc gives a node without CPUs (CXL, HBM) those of its neighbours. The node that the kernel
+// names for a CPU is the narrowest that has it, and among equals the lowest.
+int numaNodeOf(hwloc_topology_t hwloc, unsigned cpu) {
+  std::pair best{CpuSet::kLimit + 1, 0};
+  hwloc_obj_t node = nullptr;
+  while ((node = hwloc_get_next_obj_by_type(hwloc, HWLOC_OBJ_NUMANODE, node)) != nullptr) {
+    if (hwloc_bitmap_isset(node->cpuset, cpu) == 0) continue;
+    best = std::min(best, {hwloc_bitmap_weight(node->cpuset), static_cast<int>(node->os_index)});
+  }
+  return best.second;
+}
+
+unsigned firstCpuOfAncestor(hwloc_topology_t hwloc, hwloc_obj_t thread,
+                            std::initializer_list<hwloc_obj_type_t> types) {
+  for (const hwloc_obj_type_t type : types) {
+    if (const hwloc_obj* found = hwloc_get_ancestor_obj_by_type(hwloc, type, thread)) {
+      return static_cast<unsigned>(hwloc_bitmap_first(found->cpuset));
+    }
+  }
+  return thread->os_index;
+}
+
+Topology load(const Hwloc& owner, const CpuSet& offline) {
+  hwloc_topology_t hwloc = owner.get();
+  if (hwloc_topology_load(hwloc) != 0) throwErrno("read", "the CPU topology");
+  std::map<std::pair<int, unsigned>, std::map<unsigned, Core>> caches;
+  hwloc_obj_t thread = nullptr;
+  while ((thread = hwloc_get_next_obj_by_type(hwloc, HWLOC_OBJ_PU, thread)) != nullptr) {
+    const int cpu = static_cast<int>(thread->os_index);
+    if (offline.contains(cpu)) continue;
+    const unsigned cache = firstCpuOfAncestor(
+        hwloc, thread, {HWLOC_OBJ_L3CACHE, HWLOC_OBJ_PACKAGE, HWLOC_OBJ_MACHINE});
+    const unsigned core = firstCpuOfAncestor(hwloc, thread, {HWLOC_OBJ_CORE});
+    caches[{numaNodeOf(hwloc, thread->os_index), cache}][core].push_back(cpu);
+  }
+  Topology topology;
+  for (auto& [place, by_core] : caches) {
+    std::vector<Core> cores;
+    for (auto& [first, core] : by_core) cores.push_back(std::move(core));
+    topology.addCache(place.first, std::move(cores));
+  }
+  return topology;
+}
+
+}  // namespace
+
+Topology discoverTopology() {
+  const Hwloc hwloc = newHwloc();
+  hwloc_topology_set_flags(hwloc.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
+                                            HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+  return load(hwloc, {});
+}
+
+Topology syntheticTopology(const std::string& description, const CpuSet& offline) {
+  const Hwloc hwloc = newHwloc();
+  if (hwloc_topology_set_synthetic(hwloc.get(), description.c_str()) != 0) {
+    throw Error(cat("hwloc rejects the topology ", inQuotes(description)), "see lstopo(1)");
+  }
+  return load(hwloc, offline);
+}
+
+}  // namespace runslot

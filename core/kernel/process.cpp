@@ -1,0 +1,162 @@
+#include "core/kernel/process.h"
+
+#include <sched.h>
+#include <sys/capability.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include <memory>
+
+#include "core/base/files.h"
+#include "core/base/subprocess.h"
+
+namespace runslot {
+namespace {
+
+void setAffinity(pid_t pid, const CpuSet& cpus) {
+  std::array<cpu_set_t, CpuSet::kLimit / CPU_SETSIZE> mask{};
+  for (const int cpu : cpus.toVector()) {
+    CPU_SET_S(static_cast<std::size_t>(cpu), sizeof mask, mask.data());
+  }
+  // Fails only if our own cpuset has none of them, and then we stay where we are.
+  ::sched_setaffinity(pid, sizeof mask, mask.data());
+}
+
+}  // namespace
+
+std::optional<ProcessStat> parseProcessStat(std::string_view text) {
+  // The command is the process's own choice, and may hold spaces and brackets.
+  const auto open = text.find('(');
+  const auto close = text.rfind(')');
+  if (open == std::string_view::npos || close == std::string_view::npos || close < open) return {};
+  const auto fields = split(trim(text.substr(close + 1)), ' ');
+  if (fields.size() < 50) return std::nullopt;
+  const auto field = [&](std::size_t number) {  // as proc_pid_stat(5) numbers them
+    return parseNumber<std::uint32_t>(fields[number - 3]).value_or(0);
+  };
+  const Nanos tick = Nanos(1s) / ::sysconf(_SC_CLK_TCK);
+  constexpr unsigned forked_without_exec = 0x40;
+  return ProcessStat{
+      .pid = parseNumber<pid_t>(trim(text.substr(0, open))).value_or(0),
+      .parent = static_cast<pid_t>(field(4)),
+      .command = std::string(text.substr(open + 1, close - open - 1)),
+      // A leader that left before its threads shows as a zombie too.
+      .ended = (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
+      .has_executed = (field(9) & forked_without_exec) == 0,
+      .cpu = tick * field(14) + tick * field(15),
+      .children_cpu = tick * field(16) + tick * field(17),
+      .start_ticks = parseNumber<std::uint64_t>(fields[22 - 3]).value_or(0),
+      .wait_status = static_cast<int>(field(52)),
+  };
+}
+
+std::optional<ProcessStat> readProcessStat(pid_t pid) {
+  const auto text = readIfPresent(cat("/proc/", pid, "/stat"));
+  return text ? parseProcessStat(*text) : std::nullopt;
+}
+
+std::vector<pid_t> allPids() {
+  std::vector<pid_t> pids;
+  for (const std::string& name : listFolder("/proc", Entries::folders)) {
+    if (const auto pid = parseNumber<pid_t>(name)) pids.push_back(*pid);
+  }
+  std::sort(pids.begin(), pids.end());
+  return pids;
+}
+
+std::vector<ProcessStat> allProcesses() {
+  std::vector<ProcessStat> processes;
+  for (const pid_t pid : allPids()) {
+    if (auto stat = readProcessStat(pid)) processes.push_back(std::move(*stat));
+  }
+  return processes;
+}
+
+Process Process::of(pid_t pid) {
+  const auto stat = readProcessStat(pid);
+  return stat ? Process{pid, stat->start_ticks} : Process{};
+}
+
+std::optional<ProcessStat> Process::stat() const {
+  auto found = pid > 0 ? readProcessStat(pid) : std::nullopt;
+  return found && found->start_ticks == start_ticks ? found : std::nullopt;
+}
+
+bool Process::alive() const {
+  const auto found = stat();
+  return found && !found->ended;
+}
+
+UniqueFd Process::watch() const {
+  UniqueFd fd = pid > 0 ? openPidfd(pid) : UniqueFd();
+  return fd && stat() ? std::move(fd) : UniqueFd();
+}
+
+bool Process::waitForExit(Nanos limit) const {
+  const UniqueFd fd = watch();
+  return !fd || waitReadable(fd.get(), limit);
+}
+
+void Process::signal(int number) const {
+  if (const UniqueFd fd = watch()) ::syscall(SYS_pidfd_send_signal, fd.get(), number, nullptr, 0);
+}
+
+RUNSLOT_JSON_DEFINE(Process, pid, start_ticks);
+
+bool mayInspect(pid_t pid) {
+  std::error_code denied;  // this link is guarded by the same check
+  return !std::filesystem::read_symlink(cat("/proc/", pid, "/ns/pid"), denied).empty();
+}
+
+std::optional<int> reapedStatus(const UniqueFd& pidfd) {
+  // struct pidfd_info, which the headers of the systems that we build on do not have yet.
+  struct Info {
+    std::uint64_t mask;
+    std::uint64_t cgroup_id;
+    std::array<std::uint32_t, 11> ids;
+    std::int32_t exit_code;
+  };
+  constexpr std::uint64_t want_exit = 1U << 3;
+  Info info{want_exit, 0, {}, 0};
+  if (::ioctl(pidfd.get(), _IOWR(0xFF, 11, Info), &info) != 0 || (info.mask & want_exit) == 0) {
+    return std::nullopt;
+  }
+  return info.exit_code;
+}
+
+bool isRealRoot() {
+  if (::geteuid() != 0) return false;
+  const auto map = readIfPresent("/proc/self/uid_map");
+  return !map || trim(*map).ends_with(" 4294967295");
+}
+
+void clearAffinity(pid_t pid) {
+  std::array<unsigned char, CpuSet::kLimit / 8> all{};
+  all.fill(0xff);
+  ::syscall(SYS_sched_setaffinity, pid, all.size(), all.data());
+}
+
+void setOwnAffinity(const CpuSet& cpus) {
+  if (cpus.empty()) {
+    clearAffinity(0);
+  } else {
+    setAffinity(0, cpus);
+  }
+}
+
+void keepCapabilities(std::initializer_list<const char*> names) {
+  using Capabilities = std::unique_ptr<std::remove_pointer_t<cap_t>, int (*)(void*)>;
+  const Capabilities held(::cap_get_proc(), ::cap_free);
+  const Capabilities kept(::cap_init(), ::cap_free);
+  for (const char* name : names) {
+    cap_value_t capability = 0;
+    cap_flag_value_t permitted = CAP_CLEAR;
+    if (::cap_from_name(name, &capability) != 0) continue;
+    ::cap_get_flag(held.get(), capability, CAP_PERMITTED, &permitted);
+    ::cap_set_flag(kept.get(), CAP_PERMITTED, 1, &capability, permitted);
+    ::cap_set_flag(kept.get(), CAP_EFFECTIVE, 1, &capability, permitted);
+  }
+  if (::cap_set_proc(kept.get()) != 0) throwErrno("drop", "capabilities");
+}
+
+}  // namespace runslot

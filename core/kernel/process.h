@@ -1,0 +1,67 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "core/base/fd.h"
+#include "core/base/json.h"
+
+namespace runslot {
+
+// What /proc/PID/stat says.
+struct ProcessStat {
+  pid_t pid = 0;
+  pid_t parent = 0;
+  std::string command;
+  bool ended = false;
+  bool has_executed = false;  // since it was forked
+  Nanos cpu{};
+  Nanos children_cpu{};  // those that it has waited for
+  std::uint64_t start_ticks = 0;
+  int wait_status = 0;  // of a zombie; 0 for a reader that may not trace it
+};
+
+[[nodiscard]] std::optional<ProcessStat> parseProcessStat(std::string_view text);
+[[nodiscard]] std::optional<ProcessStat> readProcessStat(pid_t pid);
+[[nodiscard]] std::vector<pid_t> allPids();
+[[nodiscard]] std::vector<ProcessStat> allProcesses();
+
+// A process, told from a later one that gets its pid.
+struct Process {
+  pid_t pid = 0;
+  std::uint64_t start_ticks = 0;
+
+  // Never alive if there is no such process.
+  [[nodiscard]] static Process of(pid_t pid);
+  [[nodiscard]] static Process self() { return of(::getpid()); }
+
+  [[nodiscard]] std::optional<ProcessStat> stat() const;
+  [[nodiscard]] bool alive() const;
+  // Readable once the process has ended; invalid if it is already gone.
+  [[nodiscard]] UniqueFd watch() const;
+  bool waitForExit(Nanos limit) const;  // NOLINT(modernize-use-nodiscard)
+  void signal(int number) const;
+  bool operator==(const Process&) const = default;
+};
+RUNSLOT_JSON_DECLARE(Process);
+
+// Whether the kernel shows us this process's exit status while it is a zombie.
+[[nodiscard]] bool mayInspect(pid_t pid);
+
+// The wait status of someone else's child, once it is reaped. Needs Linux 6.15.
+[[nodiscard]] std::optional<int> reapedStatus(const UniqueFd& pidfd);
+
+// False in a user namespace, where uid 0 owns no cgroups.
+[[nodiscard]] bool isRealRoot();
+
+// Lets a process (0: this one) and its future children use any CPU that their cpuset allows.
+void clearAffinity(pid_t pid);
+void setOwnAffinity(const CpuSet& cpus);
+
+// Keeps only the named capabilities. The bounding set stays, so that a helper that we execute as
+// root can still do its work.
+void keepCapabilities(std::initializer_list<const char*> names);
+
+}  // namespace runslot

@@ -1,0 +1,130 @@
+#include "core/kernel/totals.h"
+
+#include "core/base/files.h"
+
+namespace runslot {
+namespace {
+
+using Text = std::optional<std::string>;
+using Count = std::optional<std::uint64_t>;
+
+Count wholeFile(const Text& text) { return parseNumber<std::uint64_t>(trim(text.value_or(""))); }
+
+// The value on the line "key value".
+Count keyed(const Text& text, std::string_view key) {
+  for (std::string_view rest = text ? *text : std::string_view(); !rest.empty();) {
+    auto line = takeUntil(rest, '\n');
+    if (takeUntil(line, ' ') == key) return parseNumber<std::uint64_t>(line);
+  }
+  return std::nullopt;
+}
+
+// The sum of the numbers that follow `marker`, wherever it stands.
+Count summed(const Text& text, std::string_view marker) {
+  if (!text) return std::nullopt;
+  std::uint64_t sum = 0;
+  for (auto line : split(*text, '\n')) {
+    const auto at = line.find(marker);
+    if (at == std::string_view::npos) continue;
+    line.remove_prefix(at + marker.size());
+    sum += parseNumber<std::uint64_t>(takeUntil(line, ' ')).value_or(0);
+  }
+  return sum;
+}
+
+std::optional<Nanos> inUnits(const Count& count, Nanos unit) {
+  if (!count) return std::nullopt;
+  return Nanos(static_cast<Nanos::rep>(*count * static_cast<std::uint64_t>(unit.count())));
+}
+
+std::optional<Nanos> readThrottled(const Cgroup& cgroup) {
+  const Text stat = cgroup.read("cpu", "cpu.stat");
+  return cgroup.v2 ? inUnits(keyed(stat, "throttled_usec"), 1us)
+                   : inUnits(keyed(stat, "throttled_time"), 1ns);
+}
+
+std::optional<Nanos> readWaiting(const Cgroup& cgroup) {
+  const Text pressure = cgroup.read(kUnified, "cpu.pressure");
+  if (!pressure) return std::nullopt;
+  // The first line: the time in which some task was runnable and not running.
+  return inUnits(summed(pressure->substr(0, pressure->find('\n')), "total="), 1us);
+}
+
+void addV2Totals(const Cgroup& cgroup, Totals& totals) {
+  totals.memory_peak_bytes = wholeFile(cgroup.read("memory", "memory.peak"));  // Linux 5.19
+  totals.oom_kills = keyed(cgroup.read("memory", "memory.events"), "oom_kill");
+  const Text io = cgroup.read("io", "io.stat");
+  totals.read_bytes = summed(io, " rbytes=");
+  totals.write_bytes = summed(io, " wbytes=");
+}
+
+void addV1Totals(const Envelope& envelope, Totals& totals) {
+  const Cgroup& cgroup = envelope.cgroup;
+  totals.memory_peak_bytes = wholeFile(cgroup.read("memory", "memory.max_usage_in_bytes"));
+  // These do not reach the envelope, and go with the leaf.
+  const Cgroup leaf = envelope.leaf();
+  for (const Path& folder : cgroupTree(leaf.folder("memory"))) {
+    if (const auto kills = keyed(readIfPresent(folder / "memory.oom_control"), "oom_kill")) {
+      totals.oom_kills = totals.oom_kills.value_or(0) + *kills;
+    }
+  }
+  const Text io = leaf.read("blkio", "blkio.throttle.io_service_bytes_recursive");
+  // Recent kernels count a device only once some cgroup throttles it, and list none till then.
+  if (io && io->find(':') != std::string::npos) {
+    totals.read_bytes = summed(io, " Read ");
+    totals.write_bytes = summed(io, " Write ");
+  }
+}
+
+}  // namespace
+
+std::optional<CpuTimes> readCpuTimes(const Cgroup& cgroup) {
+  const Text stat = cgroup.v2 ? cgroup.read("cpu", "cpu.stat") : std::nullopt;
+  const auto part = [&](const char* key, const char* v1_file) {
+    return cgroup.v2 ? inUnits(keyed(stat, key), 1us)
+                     : inUnits(wholeFile(cgroup.read("cpuacct", v1_file)), 1ns);
+  };
+  const auto total = part("usage_usec", "cpuacct.usage");
+  if (!total) return std::nullopt;
+  return CpuTimes{*total, part("user_usec", "cpuacct.usage_user").value_or(0s),
+                  part("system_usec", "cpuacct.usage_sys").value_or(0s)};
+}
+
+Totals readTotals(const Envelope& envelope) {
+  Totals totals{.cpu = readCpuTimes(envelope.cgroup)};
+  if (envelope.cgroup.v2) {
+    addV2Totals(envelope.cgroup, totals);
+  } else {
+    addV1Totals(envelope, totals);
+  }
+  // With the same quota on both levels, the kernel books the wait on whichever ran out first.
+  totals.throttled = std::max(readThrottled(envelope.cgroup), readThrottled(envelope.leaf()));
+  totals.waiting = readWaiting(envelope.cgroup);
+  return totals;
+}
+
+Totals highest(const Totals& first, const Totals& second) {
+  const bool first_cpu = first.cpu && (!second.cpu || first.cpu->total > second.cpu->total);
+  return {first_cpu ? first.cpu : second.cpu,
+          std::max(first.throttled, second.throttled),
+          std::max(first.waiting, second.waiting),
+          std::max(first.memory_peak_bytes, second.memory_peak_bytes),
+          std::max(first.oom_kills, second.oom_kills),
+          std::max(first.read_bytes, second.read_bytes),
+          std::max(first.write_bytes, second.write_bytes)};
+}
+
+std::optional<Nanos> readCpuTotal(const Cgroup& cgroup) {
+  return cgroup.v2 ? inUnits(keyed(cgroup.read("cpu", "cpu.stat"), "usage_usec"), 1us)
+                   : inUnits(wholeFile(cgroup.read("cpuacct", "cpuacct.usage")), 1ns);
+}
+
+std::optional<std::uint64_t> readAnonBytes(const Cgroup& cgroup) {
+  return keyed(cgroup.read("memory", "memory.stat"), cgroup.v2 ? "anon" : "total_rss");
+}
+
+RUNSLOT_JSON_DEFINE(CpuTimes, total, user, system);
+RUNSLOT_JSON_DEFINE(Totals, cpu, throttled, waiting, memory_peak_bytes, oom_kills, read_bytes,
+                    write_bytes);
+
+}  // namespace runslot

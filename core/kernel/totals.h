@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "core/kernel/envelope.h"
+
+namespace runslot {
+
+struct CpuTimes {
+  Nanos total{};  // exact
+  Nanos user{};   // sampled at ticks, so that only the ratio of these two can be trusted
+  Nanos system{};
+};
+RUNSLOT_JSON_DECLARE(CpuTimes);
+
+// The kernel's running totals for a container. What it does not offer is absent.
+struct Totals {
+  std::optional<CpuTimes> cpu;
+  std::optional<Nanos> throttled;
+  std::optional<Nanos> waiting;
+  std::optional<std::uint64_t> memory_peak_bytes;
+  std::optional<std::uint64_t> oom_kills;
+  std::optional<std::uint64_t> read_bytes;
+  std::optional<std::uint64_t> write_bytes;
+};
+RUNSLOT_JSON_DECLARE(Totals);
+
+[[nodiscard]] Totals readTotals(const Envelope& envelope);
+
+// Totals only grow, but some go with the leaf. This keeps the highest reading of each.
+[[nodiscard]] Totals highest(const Totals& first, const Totals& second);
+
+[[nodiscard]] std::optional<CpuTimes> readCpuTimes(const Cgroup& cgroup);
+
+// Cheap enough for every sample.
+[[nodiscard]] std::optional<Nanos> readCpuTotal(const Cgroup& cgroup);
+[[nodiscard]] std::optional<std::uint64_t> readAnonBytes(const Cgroup& cgroup);
+
+}  // namespace runslot

@@ -1,0 +1,53 @@
+#include "core/kernel/units.h"
+
+#include "core/base/subprocess.h"
+
+namespace runslot {
+namespace {
+
+UnitCall unitProperties(UnitVerb verb, const std::string& unit, bool v2, const Limits& limits) {
+  UnitCall call{.verb = verb, .unit = unit};
+  if (limits.weight) {
+    call.numbers[v2 ? "CPUWeight" : "CPUShares"] = static_cast<std::uint64_t>(*limits.weight);
+  }
+  if (limits.cpus && v2) call.allowed_cpus = limits.cpus->toBytes();
+  if (limits.quota) {
+    // systemd stores whole percent, so anything finer would shrink at its next reload.
+    const auto [usec, period] = *limits.quota;
+    const auto percent = static_cast<std::uint64_t>((usec * 100 + period - 1) / period);
+    call.numbers["CPUQuotaPerSecUSec"] = usec > 0 ? percent * 10'000 : UINT64_MAX;
+    call.numbers["CPUQuotaPeriodUSec"] = static_cast<std::uint64_t>(period);
+  }
+  return call;
+}
+
+}  // namespace
+
+UnitCall startSlice(const Envelope& envelope, const Limits& limits) {
+  const bool v2 = envelope.cgroup.v2;
+  UnitCall call = unitProperties(UnitVerb::start, envelope.slice, v2, limits);
+  // These keep the controllers, and so the totals, on the slice once its scope is gone.
+  call.switches = {"CPUAccounting", "MemoryAccounting", v2 ? "IOAccounting" : "BlockIOAccounting"};
+  return call;
+}
+
+std::vector<UnitCall> adjustSlice(const Envelope& envelope, const Limits& limits) {
+  const bool v2 = envelope.cgroup.v2;
+  std::vector<UnitCall> calls;
+  if (limits.quota && envelope.leaf().exists()) {
+    // v1 refuses a child more than its parent has.
+    if (!v2) calls.push_back(unitProperties(UnitVerb::set, envelope.slice, v2, {.quota = Quota{}}));
+    calls.push_back(unitProperties(UnitVerb::set, envelope.leaf_name, v2, {.quota = limits.quota}));
+  }
+  UnitCall call = unitProperties(UnitVerb::set, envelope.slice, v2, limits);
+  if (!call.numbers.empty() || !call.allowed_cpus.empty()) calls.push_back(std::move(call));
+  return calls;
+}
+
+void callSystemd(const std::vector<UnitCall>& calls) {
+  outputOf({sibling("runslot"), "internal", "systemd"}, 25s, dump(calls));
+}
+
+RUNSLOT_JSON_DEFINE(UnitCall, verb, unit, numbers, switches, allowed_cpus);
+
+}  // namespace runslot

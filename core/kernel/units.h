@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/kernel/envelope.h"
+
+namespace runslot {
+
+enum class UnitVerb { start, set, stop };
+constexpr auto namesOf(UnitVerb /*tag*/) { return nameList("start", "set", "stop"); }
+
+// One request to systemd, with its properties by D-Bus type.
+struct UnitCall {
+  UnitVerb verb = UnitVerb::set;
+  std::string unit;
+  std::map<std::string, std::uint64_t> numbers;
+  Strings switches;  // turned on
+  std::vector<std::uint8_t> allowed_cpus;
+};
+RUNSLOT_JSON_DECLARE(UnitCall);
+
+[[nodiscard]] UnitCall startSlice(const Envelope& envelope, const Limits& limits);
+[[nodiscard]] std::vector<UnitCall> adjustSlice(const Envelope& envelope, const Limits& limits);
+
+// In force on return. sd-bus does not link statically, so `runslot` makes the calls.
+void callSystemd(const std::vector<UnitCall>& calls);
+
+}  // namespace runslot

@@ -1,0 +1,43 @@
+#include "core/ledger/format.h"
+
+namespace runslot {
+namespace {
+
+// The JSON has a table of its own, so that totals over a million runs read narrow rows.
+constexpr std::array<std::string_view, 1> kLedgerSteps{R"(
+CREATE TABLE runs (seq INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL UNIQUE,
+  at TEXT NOT NULL, id TEXT, uid INTEGER, scheduler TEXT, job_id TEXT, owner TEXT, slot TEXT,
+  status TEXT, exit_code INTEGER, started TEXT, wall_seconds REAL, suspended_seconds REAL,
+  cpus REAL, cpu_seconds REAL, setup_seconds REAL, efficiency REAL, memory_peak_bytes INTEGER,
+  oom_kills INTEGER, verdict TEXT);
+CREATE INDEX runs_by_time ON runs (at);
+CREATE INDEX runs_by_id ON runs (id);
+CREATE INDEX runs_by_job ON runs (job_id) WHERE job_id IS NOT NULL;
+CREATE TABLE records (seq INTEGER PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE events (key TEXT PRIMARY KEY, kind TEXT NOT NULL, at TEXT NOT NULL, json TEXT NOT NULL)
+  WITHOUT ROWID;
+CREATE TABLE totals (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
+CREATE TABLE ledger AS SELECT lower(hex(randomblob(4))) AS identity;
+)"};
+
+}  // namespace
+
+std::span<const std::string_view> ledgerSteps() { return kLedgerSteps; }
+
+void migrate(Database& db, std::span<const std::string_view> steps) {
+  const auto version = [&] { return db.run("PRAGMA user_version").get<std::size_t>(); };
+  if (version() >= steps.size()) return;
+  // With a write-ahead log, no reader holds up a writer.
+  db.script("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE");
+  try {
+    for (std::size_t next = version(); next < steps.size(); ++next) {
+      db.script(cat(steps[next], ";PRAGMA user_version = ", next + 1));
+    }
+  } catch (const SqliteError&) {
+    db.script("ROLLBACK");
+    throw;
+  }
+  db.script("COMMIT");
+}
+
+}  // namespace runslot

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "core/ledger/sqlite.h"
+
+namespace runslot {
+
+// Step n takes a ledger from format n to n + 1. A released step never changes, and a new one only
+// adds tables, indexes or columns that may be NULL, so that an earlier release can still write.
+[[nodiscard]] std::span<const std::string_view> ledgerSteps();
+
+// All missing steps or none. A ledger from a later release is left as it is.
+void migrate(Database& db, std::span<const std::string_view> steps);
+
+}  // namespace runslot

@@ -1,0 +1,164 @@
+#include "core/ledger/ledger.h"
+
+#include "core/base/files.h"
+#include "core/ledger/format.h"
+
+namespace runslot {
+namespace {
+
+constexpr std::array<std::pair<std::string_view, std::string_view>, 19> kRunColumns{{
+    {"run", "run"},
+    {"id", "id"},
+    {"uid", "uid"},
+    {"scheduler", "job/scheduler"},
+    {"job_id", "job/id"},
+    {"owner", "job/owner"},
+    {"slot", "job/slot"},
+    {"status", "status"},
+    {"exit_code", "exit_code"},
+    {"started", "started"},
+    {"wall_seconds", "wall_seconds"},
+    {"suspended_seconds", "suspended_seconds"},
+    {"cpus", "grant/cpus"},
+    {"cpu_seconds", "cpu/seconds"},
+    {"setup_seconds", "cpu/setup_seconds"},
+    {"efficiency", "cpu/efficiency"},
+    {"memory_peak_bytes", "memory/peak_bytes"},
+    {"oom_kills", "memory/oom_kills"},
+    {"verdict", "verdict"},
+}};
+
+// Sums over the ledger's whole life, which pruning does not lower.
+using Sums = std::map<std::string, double>;
+
+double numberAt(const Json& body, std::string_view path) {
+  return lookupAs<double>(body, path).value_or(0);
+}
+
+void addRun(Database& db, const Json& record, Sums& sums) {
+  if (!insertRun(db, "main", record)) return;
+  const double active = numberAt(record, "wall_seconds") - numberAt(record, "suspended_seconds");
+  sums[cat("runs:", record.value("status", ""))] += 1;
+  sums["cpu_seconds"] += numberAt(record, "cpu/seconds");
+  sums["granted_cpu_seconds"] += numberAt(record, "grant/cpus") * active;
+  sums["wall_seconds"] += numberAt(record, "wall_seconds");
+  sums["suspended_seconds"] += numberAt(record, "suspended_seconds");
+  sums["throttled_seconds"] += numberAt(record, "cpu/throttled_seconds");
+  sums["oom_kills"] += numberAt(record, "memory/oom_kills");
+  if (!lookup(record, "grant/fallback").is_null() || lookup(record, "grant/promoted") == true) {
+    sums["overflows"] += 1;
+  }
+}
+
+void addEvent(Database& db, const Entry& entry, Sums& sums) {
+  db.run("INSERT OR IGNORE INTO events (key, kind, at, json) VALUES (?, ?, ?, ?)",
+         {entry.key, entry.kind, entry.body.value("recorded", ""), dump(entry.body)});
+  if (db.changedRows() == 0) return;
+  if (entry.kind == EntryKind::refusal) {
+    sums[cat("refused:", entry.body.value("reason", ""))] += 1;
+  } else {
+    sums["windows"] += 1;
+    sums["window_seconds"] += numberAt(entry.body, "seconds");
+  }
+}
+
+void addDelivery(Database& db, const Json& body) {
+  db.run(
+      "UPDATE records SET json = json_set(json, '$.job.delivered', json(?)) "
+      "WHERE seq = (SELECT seq FROM runs WHERE run = ?)",
+      {dump(lookup(body, "delivered")), lookup(body, "run")});
+}
+
+// A little with each write, so that no job's exit pays for a change of the setting.
+void prune(Database& db, const std::string& oldest) {
+  if (db.run("SELECT 1 FROM runs WHERE at < ? LIMIT 1", {oldest}).is_null()) return;
+  for (const char* table : {"records", "runs"}) {
+    db.run(cat("DELETE FROM ", table,
+               " WHERE seq IN (SELECT seq FROM runs WHERE at < ? ORDER BY at, seq LIMIT 100)"),
+           {oldest});
+  }
+  db.run("DELETE FROM events WHERE at < ?", {oldest});
+}
+
+// The first process to open the ledger reads the whole log, so it is kept short.
+void foldLog(Database& db) {
+  const Json file = db.run("SELECT file FROM pragma_database_list");
+  std::error_code missing;
+  const auto size = std::filesystem::file_size(file.get<std::string>() + "-wal", missing);
+  if (missing || size < 512 << 10) return;
+  db.script("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)");
+}
+
+}  // namespace
+
+RUNSLOT_JSON_DEFINE(Entry, kind, key, body);
+
+Database openLedger(const Path& file, Nanos patience) {
+  requireTrusted(file, "the ledger");
+  if (!present(file)) {
+    makeFolder(file.parent_path(), 0755);
+    const UniqueFd made = openFile(file, O_WRONLY | O_CREAT);  // SQLite would let everyone read it
+  }
+  Database db(file, patience);
+  migrate(db, ledgerSteps());
+  return db;
+}
+
+Database emptyLedger() {
+  Database db(":memory:", {});
+  migrate(db, ledgerSteps());
+  return db;
+}
+
+bool insertRun(Database& db, std::string_view schema, const Json& record, const Json& seq) {
+  const Json& ended = lookup(record, "ended");
+  std::vector<Json> values{seq, ended.is_null() ? lookup(record, "recorded") : ended};
+  std::string names = "seq, at";
+  std::string marks = "?, ?";
+  for (const auto& [column, path] : kRunColumns) {
+    names += cat(", ", column);
+    marks += ", ?";
+    values.push_back(lookup(record, path));
+  }
+  db.run(cat("INSERT OR IGNORE INTO ", schema, ".runs (", names, ") VALUES (", marks, ')'), values);
+  if (db.changedRows() == 0) return false;
+  db.run(cat("INSERT OR REPLACE INTO ", schema,
+             ".records (seq, json) VALUES (coalesce(?, last_insert_rowid()), ?)"),
+         {seq, dump(record)});
+  return true;
+}
+
+void writeEntries(Database& db, const std::vector<Entry>& entries, const std::string& oldest) {
+  db.script("PRAGMA synchronous = FULL; BEGIN IMMEDIATE");
+  Sums sums;
+  for (const Entry& entry : entries) {
+    switch (entry.kind) {
+      case EntryKind::run: addRun(db, entry.body, sums); break;
+      case EntryKind::delivery: addDelivery(db, entry.body); break;
+      default: addEvent(db, entry, sums);
+    }
+  }
+  Statement add = db.prepare(
+      "INSERT INTO totals (name, value) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = "
+      "value + ?2");
+  for (const auto& [name, value] : sums) {
+    if (value > 0) add.bind({name, value}).step();
+  }
+  prune(db, oldest);
+  db.script("COMMIT");
+  foldLog(db);
+}
+
+Path setAside(const Path& file) {
+  const Path aside =
+      cat(file, ".corrupt-", rfc3339(now().since_epoch).substr(0, 10), '-', randomHex(8));
+  // The log first: left behind, it would be played into the new ledger.
+  for (const char* suffix : {"-wal", "-shm", ""}) {
+    if (::rename(cat(file, suffix).c_str(), cat(aside, suffix).c_str()) != 0 && errno != ENOENT) {
+      throwErrno("set aside", file);
+    }
+  }
+  return aside;
+}
+
+}  // namespace runslot

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/ledger/sqlite.h"
+
+namespace runslot {
+
+enum class EntryKind { run, window, refusal, delivery };
+constexpr auto namesOf(EntryKind /*tag*/) {
+  return nameList("run", "window", "refusal", "delivery");
+}
+
+// Something to write down. Writing it twice changes nothing.
+struct Entry {
+  EntryKind kind = EntryKind::run;
+  std::string key;
+  Json body;
+};
+RUNSLOT_JSON_DECLARE(Entry);
+
+// Opens the file, making it if need be; only root can read it.
+[[nodiscard]] Database openLedger(const Path& file, Nanos patience);
+[[nodiscard]] Database emptyLedger();
+
+// Inserts a run's row and record into `schema` ("main" or "temp"). False if it is there already.
+bool insertRun(Database& db, std::string_view schema, const Json& record, const Json& seq = {});
+
+// All or none, on the disk on return. Also drops some rows older than `oldest`, an RFC 3339 time.
+void writeEntries(Database& db, const std::vector<Entry>& entries, const std::string& oldest);
+
+// Renames a damaged ledger, and gives its new name.
+Path setAside(const Path& file);
+
+}  // namespace runslot

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/base/json.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace runslot {
+
+struct SqliteError : Error {
+  SqliteError(const std::string& problem, const std::string& remedy, bool is_corrupt)
+      : Error(problem, remedy), corrupt(is_corrupt) {}
+  bool corrupt;
+};
+
+// Values are bound, never spliced in, and pass as JSON scalars.
+class Statement {
+ public:
+  Statement(sqlite3* db, const std::string& sql);
+
+  // Rewinds it, too.
+  Statement& bind(const std::vector<Json>& values);
+  // False when there are no more rows.
+  bool step();
+  [[nodiscard]] Json column(int index) const;
+
+ private:
+  std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_;
+};
+
+class Database {
+ public:
+  // ":memory:" gives one that is not stored.
+  Database(const Path& file, Nanos patience);
+
+  void script(const std::string& sql);
+  [[nodiscard]] Statement prepare(const std::string& sql) { return {db_.get(), sql}; }
+  // Runs one statement, and gives the first value that it returns, or null.
+  Json run(const std::string& sql, const std::vector<Json>& values = {});
+  [[nodiscard]] int changedRows() const;
+
+ private:
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> db_;
+};
+
+}  // namespace runslot

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+
+#include "core/lifecycle/draft.h"
+
+namespace runslot {
+
+// Gives a drafted run its CPUs and its envelope, then calls `conclude`, which passes the grant on.
+// If anything throws, nothing stays allocated.
+Run admit(const Config& config, Run run, const std::function<void(const Run&)>& conclude);
+
+// Logs and counts a `create` that we failed. Never throws.
+void noteRefusal(const Config& config, std::string_view id, const std::exception& error);
+
+}  // namespace runslot

@@ -1,0 +1,107 @@
+#include "core/lifecycle/spool.h"
+
+#include <map>
+
+#include "core/base/files.h"
+#include "core/base/log.h"
+
+namespace runslot {
+namespace {
+
+struct Parcel {
+  LedgerPlace ledger;
+  Entry entry;
+};
+RUNSLOT_JSON_DEFINE(Parcel, ledger, entry);
+
+// A run's record sorts before what is added to it.
+Path parcelFile(const StateDir& dir, const Entry& entry) {
+  return dir.spool() / cat(entry.key, '.', static_cast<int>(entry.kind));
+}
+
+std::vector<Parcel> loadParcels(const StateDir& dir) {
+  std::vector<Parcel> parcels;
+  for (const std::string& name : listFolder(dir.spool())) {
+    auto parcel = readStored<Parcel>(dir.spool() / name);
+    if (parcel && parcel->entry.body.is_object()) {
+      parcels.push_back(std::move(*parcel));
+    } else if (::rename((dir.spool() / name).c_str(),
+                        (dir.root() / cat("damaged-", name)).c_str()) == 0) {
+      logRepair(cat("set aside the damaged record ", name, " in ", dir.root()));
+    }
+  }
+  return parcels;
+}
+
+void store(const LedgerPlace& ledger, const std::vector<Entry>& entries, Nanos patience) {
+  const auto write = [&] {
+    Database db = openLedger(ledger.file, patience);
+    const Nanos oldest = now().since_epoch - ledger.retention;
+    writeEntries(db, entries,
+                 ledger.retention == Nanos{} || oldest < Nanos{} ? "" : rfc3339(oldest));
+  };
+  try {
+    write();
+  } catch (const SqliteError& error) {
+    if (!error.corrupt) throw;
+    logRepair(cat("the ledger is corrupt, and is now ", setAside(ledger.file)));
+    write();
+  }
+  // Only now: should the node go down while a record waits, the checkpoint is all that is left.
+  for (const Entry& entry : entries) {
+    if (entry.kind == EntryKind::run) removeFile(ledger.checkpoints() / entry.key);
+  }
+}
+
+}  // namespace
+
+void spoolEntry(const StateDir& dir, const LedgerPlace& ledger, const Entry& entry) {
+  if (!attempt("spool a record", [&] {
+        replaceFile(parcelFile(dir, entry), dump(Parcel{ledger, entry}));
+      })) {
+    store(ledger, {entry}, kBriefly);
+  }
+}
+
+void flushSpool(const StateDir& dir, Nanos patience) {
+  attempt("write the ledger; the records wait in state_dir", [&] {
+    if (listFolder(dir.spool()).empty()) return;
+    // Whoever gets the turn writes everyone's records, with one sync.
+    const Lock turn = dir.lockName("ledger", patience);
+    std::map<Path, std::pair<LedgerPlace, std::vector<Entry>>> batches;
+    for (Parcel& parcel : loadParcels(dir)) {
+      auto& batch = batches[parcel.ledger.file];
+      batch.first = parcel.ledger;
+      batch.second.push_back(std::move(parcel.entry));
+    }
+    for (const auto& batch : batches) {
+      attempt("write the ledger; the records wait in state_dir", [&] {
+        const auto& [ledger, entries] = batch.second;
+        store(ledger, entries, std::min<Nanos>(patience, kBriefly));
+        for (const Entry& entry : entries) removeFile(parcelFile(dir, entry));
+      });
+    }
+  });
+}
+
+std::vector<Entry> waitingEntries(const StateDir& dir) {
+  std::vector<Entry> entries;
+  for (Parcel& parcel : loadParcels(dir)) entries.push_back(std::move(parcel.entry));
+  return entries;
+}
+
+History openHistory(const StateDir& dir, const LedgerPlace& ledger) {
+  // First: a record leaves the spool only after it is in the ledger.
+  const std::vector<Entry> waiting =
+      ::access(dir.spool().c_str(), R_OK) == 0 ? waitingEntries(dir) : std::vector<Entry>{};
+  if (::access(ledger.file.c_str(), R_OK) != 0 && errno == EACCES) throwErrno("read", ledger.file);
+  try {
+    if (present(ledger.file)) return {openLedger(ledger.file, 2 * kBriefly), waiting};
+  } catch (const SqliteError&) {
+    // On a full disk, a ledger that never got its tables.
+    if (file_size(ledger.file) > 4096) throw;
+  }
+  return {emptyLedger(), waiting};
+}
+
+}  // namespace runslot

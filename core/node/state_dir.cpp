@@ -1,0 +1,58 @@
+#include "core/node/state_dir.h"
+
+#include "core/base/files.h"
+
+namespace runslot {
+
+void StateDir::prepare() const {
+  requireTrusted(root_, "state_dir");
+  // Anyone may see who owns which CPUs, as HTCondor's cron job must; the rest is root's.
+  makeFolder(root_, 0755);
+  for (const char* name : {"runs", "live", "ended", "spool"}) makeFolder(root_ / name, 0700);
+}
+
+Strings StateDir::runKeys() const { return listFolder(root_ / "runs"); }
+Strings StateDir::endedKeys() const { return listFolder(root_ / "ended"); }
+
+std::optional<Run> StateDir::loadRun(std::string_view key) const {
+  auto run = readStored<Run>(runFile(key));
+  return run && run->key == key ? run : std::nullopt;
+}
+
+std::vector<Run> StateDir::loadRuns() const {
+  std::vector<Run> runs;
+  for (const std::string& key : runKeys()) {
+    if (auto run = loadRun(key)) runs.push_back(std::move(*run));
+  }
+  return runs;
+}
+
+void StateDir::saveRun(const Run& run) const { replaceFile(runFile(run.key), dump(run)); }
+
+std::optional<NodeState> StateDir::loadNode() const {
+  return parseNodeState(readIfPresent(nodeFile()).value_or(""));
+}
+
+std::optional<NodeState> StateDir::loadNodeHeader() const {
+  const UniqueFd fd(::open(nodeFile().c_str(), O_RDONLY | O_CLOEXEC));
+  std::string start(4096, '\0');
+  start.resize(
+      static_cast<std::size_t>(std::max<ssize_t>(::read(fd.get(), start.data(), start.size()), 0)));
+  return parseNodeHeader(start);
+}
+
+std::optional<Claim> StateDir::loadClaim(std::string_view key) const {
+  return findClaim(readIfPresent(nodeFile()).value_or(""), key);
+}
+
+WindowQueue StateDir::loadWindows() const {
+  using File = std::map<std::string, WindowQueue>;
+  return readStored<File>(windowsFile()).value_or(File{})["queue"];
+}
+
+void StateDir::saveWindows(const WindowQueue& queue) const {
+  if (queue.empty()) return removeFile(windowsFile());
+  replaceFile(windowsFile(), dump({{"queue", queue}}));
+}
+
+}  // namespace runslot

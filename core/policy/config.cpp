@@ -1,0 +1,287 @@
+#include "core/policy/config.h"
+
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include "core/kernel/counters.h"
+#include "core/node/scores.h"
+
+namespace runslot {
+namespace {
+
+constexpr std::array<std::string_view, 4> kSchedulers{"htcondor", "slurm", "kubernetes", "none"};
+
+std::size_t editDistance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : from.substr(0, 64)) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t change = diagonal + (c == to[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({change, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+// One value in the file, with the name that an admin would know it by.
+struct Setting {
+  const Json& json;
+  std::string name;
+  const Path& file;
+
+  [[noreturn]] void reject(const std::string& remedy) const {
+    throw Error(cat(file, ": ", name.empty() ? "the config" : name, " cannot be ",
+                    printable(dump(json).substr(0, 80))),
+                remedy);
+  }
+
+  [[nodiscard]] bool flag() const {
+    if (!json.is_boolean()) reject("write true or false, without quotes");
+    return json;
+  }
+
+  [[nodiscard]] double number(double least, double most) const {
+    if (!json.is_number() || json < least || json > most) {
+      reject(cat("write a number from ", least, " to ", most, ", without quotes"));
+    }
+    return json;
+  }
+
+  [[nodiscard]] Nanos seconds(double least, double most) const {
+    return fromSeconds(number(least, most));
+  }
+
+  [[nodiscard]] std::uint32_t whole(std::uint32_t least, std::uint32_t most) const {
+    if (!json.is_number() || json < least || json > most ||
+        std::floor(json.get<double>()) != json) {
+      reject(cat("write a whole number from ", least, " to ", most, ", without quotes"));
+    }
+    return json;
+  }
+
+  [[nodiscard]] std::string text() const {
+    if (!json.is_string()) reject("write text in double quotes");
+    std::string value = json;
+    if (value.empty() || value.find('\0') != std::string::npos)
+      reject("give a value, or remove the key");
+    return value;
+  }
+
+  [[nodiscard]] Path path() const {
+    const Path value = (Path(text()) / "").lexically_normal().parent_path();
+    if (!value.is_absolute() || !value.has_filename()) reject("write an absolute path");
+    return value;
+  }
+
+  template <typename Names>
+  [[nodiscard]] std::string oneOf(const Names& names) const {
+    if (!json.is_string() || std::count(names.begin(), names.end(), json.get<std::string>()) == 0) {
+      reject(cat("use one of ", join(names, ", ")));
+    }
+    return json;
+  }
+
+  template <NamedEnum E>
+  [[nodiscard]] E choice() const {
+    return *fromName<E>(oneOf(namesOf(E{})));
+  }
+
+  template <typename Read>
+  [[nodiscard]] auto list(Read read) const {
+    if (!json.is_array()) reject("write a list in square brackets");
+    std::vector<decltype(read(*this))> items;
+    for (const Json& item : json)
+      items.push_back(read(Setting{item, cat(name, '[', items.size(), ']'), file}));
+    return items;
+  }
+
+  template <typename Read>
+  [[nodiscard]] auto oneOrMore(Read read) const {
+    if (json.is_array() && json.empty()) reject("give a value, or remove the key");
+    return json.is_array() ? list(read) : std::vector{read(*this)};
+  }
+};
+
+using Keys = std::map<std::string, std::function<void(const Setting&)>>;
+
+[[noreturn]] void rejectKey(const Setting& setting, const std::string& key, const Keys& keys) {
+  Strings names;
+  for (const auto& known : keys) names.push_back(known.first);
+  const std::string& nearest = *std::min_element(
+      names.begin(), names.end(),
+      [&](auto& one, auto& other) { return editDistance(key, one) < editDistance(key, other); });
+  throw Error(cat(setting.file, ": unknown key ", inQuotes(setting.name)),
+              editDistance(key, nearest) <= std::max<std::size_t>(2, key.size() / 3)
+                  ? cat("did you mean \"", nearest, "\"?")
+                  : cat("the keys here are ", join(names, ", ")));
+}
+
+void readObject(const Setting& object, const Keys& keys) {
+  if (!object.json.is_object()) object.reject("write an object in curly brackets");
+  for (const auto& item : object.json.items()) {
+    const Setting setting{
+        item.value(), cat(object.name, object.name.empty() ? "" : ".", item.key()), object.file};
+    const auto known = keys.find(item.key());
+    if (known == keys.end()) rejectKey(setting, item.key(), keys);
+    known->second(setting);
+  }
+}
+
+Keys perfKeys(Policy& policy) {
+  return {
+      {"default",
+       [&](const Setting& s) {
+         policy.perf_default = s.choice<PerfMode>();
+         if (policy.perf_default == PerfMode::node)
+           s.reject("use deny or self, and list node in perf.allow");
+       }},
+      {"allow",
+       [&](const Setting& s) {
+         policy.perf_allow = s.list([](const Setting& mode) { return mode.choice<PerfMode>(); });
+       }},
+      {"count",
+       [&](const Setting& s) {
+         policy.perf_count = s.list([](const Setting& name) { return name.oneOf(eventNames()); });
+       }},
+  };
+}
+
+// `window` and `usage` are further keys of those two sections.
+Keys policyKeys(Policy& policy, Keys window, Keys usage) {
+  window["arrivals"] = [&](const Setting& s) { policy.arrivals = s.choice<Arrivals>(); };
+  window["allow_jobs"] = [&](const Setting& s) { policy.allow_jobs = s.flag(); };
+  usage["sample_seconds"] = [&](const Setting& s) { policy.sample_period = s.seconds(0.01, 3600); };
+  usage["peak_window_seconds"] = [&](const Setting& s) {
+    policy.peak_window = s.seconds(0.01, 86400);
+  };
+  return {
+      {"mode", [&](const Setting& s) { policy.mode = s.choice<Mode>(); }},
+      {"shares_per_cpu", [&](const Setting& s) { policy.shares_per_cpu = s.whole(1, 262144); }},
+      {"placement", [&](const Setting& s) { policy.placement = s.choice<Placement>(); }},
+      {"cap", [&](const Setting& s) { policy.cap = s.flag(); }},
+      {"whole_cores", [&](const Setting& s) { policy.whole_cores = s.flag(); }},
+      {"when_full", [&](const Setting& s) { policy.when_full = s.choice<WhenFull>(); }},
+      {"perf", [&](const Setting& s) { readObject(s, perfKeys(policy)); }},
+      {"window", [window](const Setting& s) { readObject(s, window); }},
+      {"usage", [usage](const Setting& s) { readObject(s, usage); }},
+  };
+}
+
+Rule readRule(const Setting& setting, const Policy& base) {
+  Rule rule{.policy = base};
+  const auto id = [](const Setting& s) { return s.whole(0, UINT32_MAX); };
+  const auto scheduler = [](const Setting& s) { return s.oneOf(kSchedulers); };
+  Keys keys = policyKeys(rule.policy, {}, {});
+  keys["match"] = [&](const Setting& match) {
+    readObject(match, {{"uid", [&](const Setting& s) { rule.uids = s.oneOrMore(id); }},
+                       {"gid", [&](const Setting& s) { rule.gids = s.oneOrMore(id); }},
+                       {"scheduler",
+                        [&](const Setting& s) { rule.schedulers = s.oneOrMore(scheduler); }}});
+  };
+  readObject(setting, keys);
+  if (!setting.json.contains("match"))
+    setting.reject(R"(give it a "match", such as {"uid": 1000})");
+  return rule;
+}
+
+std::string foreignCgroup(const Setting& setting) {
+  std::string name = setting.text();
+  const auto parts = split(name, '/');
+  if (parts.empty() || std::count(parts.begin(), parts.end(), "..") > 0) {
+    setting.reject("name a cgroup below the root, such as \"/system.slice/htcondor\"");
+  }
+  return name;
+}
+
+std::string scoreName(const Setting& setting) {
+  if (!isScoreName(setting.text())) setting.reject("use letters, digits and _ only");
+  return setting.text();
+}
+
+Keys configKeys(Config& config) {
+  Keys keys = policyKeys(
+      config.policy,
+      {{"foreign_cgroups",
+        [&](const Setting& s) { config.window.foreign_cgroups = s.list(foreignCgroup); }},
+       {"max_seconds",
+        [&](const Setting& s) { config.window.longest = s.seconds(0.01, 31'536'000); }},
+       {"required_scores", [&](const Setting& s) { config.required_scores = s.list(scoreName); }}},
+      {{"retention_days",
+        [&](const Setting& s) { config.ledger.retention = s.seconds(0, 36500) * 86400; }}});
+  keys["$schema"] = [](const Setting&) {};
+  keys["rules"] = [](const Setting&) {};  // read last, over the node's policy
+  keys["runtime"] = [&](const Setting& s) {
+    config.runtime = s.text().find('/') == std::string::npos ? s.text() : s.path().native();
+  };
+  keys["state_dir"] = [&](const Setting& s) { config.state_dir = s.path(); };
+  keys["ledger"] = [&](const Setting& s) { config.ledger.file = s.path(); };
+  keys["reserved_cpus"] = [&](const Setting& s) {
+    if (!s.json.is_string()) s.reject("write a list of CPUs in double quotes, such as \"0-1\"");
+    config.reserved_cpus = CpuSet::parse(s.json.get<std::string>(), cat(s.file, ": ", s.name));
+  };
+  keys["condor"] = [&](const Setting& section) {
+    readObject(section, {{"wait_seconds",
+                          [&](const Setting& s) { config.condor_wait = s.seconds(0, 60); }}});
+  };
+  return keys;
+}
+
+// A file with nothing in it but comments means the defaults.
+Json parseDocument(std::string_view text, const Path& name) {
+  if (Json::parse(cat(text, "\nnull"), nullptr, false, true).is_null()) return Json::object();
+  return parseJson(text, name, Dialect::by_hand);
+}
+
+template <typename T>
+bool listed(const std::vector<T>& list, const T& value) {
+  return list.empty() || std::count(list.begin(), list.end(), value) > 0;
+}
+
+}  // namespace
+
+bool Rule::matches(const Subject& subject) const {
+  return listed(uids, subject.uid) && listed(gids, subject.gid) &&
+         listed(schedulers, subject.scheduler);
+}
+
+std::optional<std::size_t> Config::ruleFor(const Subject& subject) const {
+  for (std::size_t index = 0; index < rules.size(); ++index) {
+    if (rules[index].matches(subject)) return index;
+  }
+  return std::nullopt;
+}
+
+Config parseConfig(std::string_view text, const Path& name) {
+  const Json json = parseDocument(text, name);
+  Config config;
+  readObject({json, "", name}, configKeys(config));
+  if (json.contains("rules")) {
+    config.rules = Setting{json["rules"], "rules", name}.list(
+        [&](const Setting& rule) { return readRule(rule, config.policy); });
+  }
+  return config;
+}
+
+Config salvageConfig(std::string_view text) {
+  Config config;
+  const Keys keys = configKeys(config);
+  // The parser's callback sees each top-level value, up to the first fault of syntax.
+  std::string key;
+  const auto take = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (depth == 1 && event == Json::parse_event_t::key) key = parsed;
+    if (depth == 1 && event == Json::parse_event_t::value && keys.contains(key)) {
+      try {
+        keys.at(key)({parsed, key, Path()});
+      } catch (const Error&) {
+        return false;
+      }
+    }
+    return depth <= 1;
+  };
+  const Json ignored = Json::parse(text, take, false, true);
+  return config;
+}
+
+}  // namespace runslot

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/node/run.h"
+
+namespace runslot {
+
+inline constexpr const char* kDefaultConfigFile = "/etc/runslot/config.json";
+
+// Whom a container runs for, as rules see it.
+struct Subject {
+  std::uint32_t uid = 0;
+  std::uint32_t gid = 0;
+  std::string scheduler = "none";
+};
+
+struct Rule {
+  // An empty list matches all.
+  std::vector<std::uint32_t> uids;
+  std::vector<std::uint32_t> gids;
+  Strings schedulers;
+  Policy policy;  // the node's, with this rule's keys applied
+
+  [[nodiscard]] bool matches(const Subject& subject) const;
+};
+
+struct Config {
+  std::string runtime = "runc";
+  Path state_dir = "/run/runslot";
+  LedgerPlace ledger;
+  CpuSet reserved_cpus;
+  WindowSettings window;
+  Strings required_scores;
+  Nanos condor_wait = 10s;
+  Policy policy;
+  std::vector<Rule> rules;
+
+  // The index of the first rule that matches.
+  [[nodiscard]] std::optional<std::size_t> ruleFor(const Subject& subject) const;
+};
+
+// `name` is for messages.
+[[nodiscard]] Config parseConfig(std::string_view text, const Path& name);
+
+// The keys of a broken config that can still be read, over the defaults.
+[[nodiscard]] Config salvageConfig(std::string_view text);
+
+}  // namespace runslot

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "core/kernel/topology.h"
+#include "core/node/claims.h"
+
+namespace runslot {
+
+// The CPUs that there are to give.
+struct Site {
+  const Topology& topology;
+  CpuSet isolated;
+  CpuSet reserved;
+
+  [[nodiscard]] CpuSet grantable() const { return topology.cpus - isolated - reserved; }
+};
+
+// Decides every container's CPUs from the last decision, and marks the claims that changed as
+// pending. Owners keep their CPUs where they can, and the others are served oldest first. Placing
+// twice changes nothing.
+[[nodiscard]] NodeState place(NodeState state, const Site& site, Nanos time);
+
+// Throws, with the numbers, if the claim could be given no CPU at all.
+void requireUsableCpus(const Claim& claim, const Site& site);
+
+// For a claim that `place` left without CPUs of its own, under "when_full": "refuse".
+[[noreturn]] void refuseForRoom(const Claim& claim, const NodeState& state, const Site& site);
+
+// Grantable CPUs that nobody owns.
+[[nodiscard]] CpuSet freeCpus(const NodeState& state, const Site& site);
+
+}  // namespace runslot

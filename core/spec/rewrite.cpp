@@ -1,0 +1,91 @@
+#include "core/spec/rewrite.h"
+
+#include "core/policy/request.h"
+#include "core/spec/perf.h"
+
+namespace runslot {
+namespace {
+
+// The way back travels in our hook's environment. A job can write annotations, but not hooks.
+constexpr std::string_view kUndoVariable = "RUNSLOT_UNDO=";
+constexpr std::size_t kLongestVariable = 120'000;  // execve(2) takes 128 KiB
+
+Json hookFor(const char* stage, const Run& run, const Wiring& wiring, const std::string& undo) {
+  return {{"path", wiring.hook},
+          {"args",
+           {"runslot-hook", stage, "--state-dir", wiring.state_dir, "--ledger", run.ledger.file,
+            "--run", run.key}},
+          // Without an environment of its own, a hook inherits whatever the caller has.
+          {"env", Json::array({cat(kUndoVariable, undo)})},
+          {"timeout", 90}};
+}
+
+std::optional<std::string_view> undoLogIn(const Json& hook) {
+  const Json& env = lookup(hook, "env");
+  if (!env.is_array() || env.empty() || !env[0].is_string()) return std::nullopt;
+  const std::string_view text = env[0].get_ref<const std::string&>();
+  return text.starts_with(kUndoVariable) ? std::optional(text.substr(kUndoVariable.size()))
+                                         : std::nullopt;
+}
+
+// The leaf inherits the envelope's cpuset, and so follows it when that changes.
+void applyLimits(SpecEditor& editor, const Run& run) {
+  editor.erase("linux/resources/cpu/cpus");
+  editor.erase("linux/resources/unified/cpuset.cpus");
+  const Quota quota = limitsOf(run, run.claim).quota.value_or(Quota{});
+  if (quota == run.resources.quota()) return;
+  editor.erase("linux/resources/unified/cpu.max");
+  editor.set("linux/resources/cpu/quota", quota.usec);
+  editor.set("linux/resources/cpu/period", quota.period_usec);
+}
+
+}  // namespace
+
+SpecEditor editSpec(Json spec, const Run& run, const Wiring& wiring) {
+  SpecEditor editor(std::move(spec));
+  editor.set("linux/cgroupsPath", run.envelope.cgroups_path);
+  if (run.enforced()) {
+    applyLimits(editor, run);
+    applyPerfMode(editor, run.perf, wiring.abis);
+  }
+  return editor;
+}
+
+Json rewriteSpec(Json spec, const Run& run, const Wiring& wiring) {
+  SpecEditor editor = editSpec(std::move(spec), run, wiring);
+  editor.list("hooks/prestart");
+  editor.list("hooks/poststop");
+  const std::string undo = dump(editor.log());
+  if (undo.size() > kLongestVariable) {
+    throw Error("the spec's cpuset or its rules for perf_event_open are too long to rewrite",
+                "shorten them");
+  }
+  Json result = std::move(editor).take();
+  // First: runc skips the hooks that follow one that fails.
+  for (const char* stage : {"prestart", "poststop"}) {
+    Json& hooks = result["hooks"][stage];
+    hooks.insert(hooks.begin(),
+                 hookFor(stage, run, wiring, stage == std::string_view("prestart") ? undo : ""));
+  }
+  return result;
+}
+
+bool isRewritten(const Json& spec) {
+  const Json& hooks = lookup(spec, "hooks/prestart");
+  return hooks.is_array() && std::any_of(hooks.begin(), hooks.end(), undoLogIn);
+}
+
+Json originalSpec(Json spec) {
+  Json log;
+  for (const char* stage : {"prestart", "poststop"}) {
+    if (!lookup(spec, cat("hooks/", stage)).is_array()) continue;
+    std::erase_if(spec["hooks"][stage].get_ref<Json::array_t&>(), [&](const Json& hook) {
+      const auto text = undoLogIn(hook);
+      if (text && !text->empty()) log = parseJson(*text, "RUNSLOT_UNDO");
+      return text.has_value();
+    });
+  }
+  return undoEdits(std::move(spec), log);
+}
+
+}  // namespace runslot

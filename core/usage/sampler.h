@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "core/base/clock.h"
+
+namespace runslot {
+
+// All three count from the job's start.
+struct Sample {
+  Nanos wall{};
+  Nanos active{};
+  Nanos cpu{};
+};
+
+// Cores in use during each step of wall time; the last step may be shorter.
+struct Timeline {
+  Nanos step{};
+  std::vector<double> cores;
+};
+
+// Keeps the peak and the timeline of a job of any length in bounded memory.
+class Sampler {
+ public:
+  static constexpr std::size_t kLongestTimeline = 240;
+
+  Sampler(Nanos period, Nanos peak_window) : window_(peak_window), step_(period) {}
+
+  void add(const Sample& sample);
+
+  // Cores over the busiest window of active time; nothing until one whole window has passed.
+  [[nodiscard]] std::optional<double> peak() const { return peak_; }
+  [[nodiscard]] Timeline timeline() const;
+
+ private:
+  void trackPeak(const Sample& sample);
+  void trackTimeline(const Sample& sample);
+
+  Nanos window_;
+  std::deque<Sample> recent_{Sample{}};  // reaches one window back
+  std::optional<double> peak_;
+
+  Nanos step_;
+  std::vector<Nanos> marks_{Nanos{}};  // the CPU total at each multiple of the step
+  Sample last_;
+};
+
+}  // namespace runslot
