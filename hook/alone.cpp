@@ -1,0 +1,97 @@
+#include "hook/alone.h"
+
+#include "core/base/files.h"
+#include "core/base/log.h"
+#include "core/lifecycle/admit.h"
+#include "core/lifecycle/finish.h"
+#include "core/lifecycle/start.h"
+#include "core/node/notes.h"
+
+namespace runslot {
+namespace {
+
+// Calls `apply` unless the container is exempt. A fault is an error only where policy is enforced.
+template <typename ReadSpec, typename Apply>
+void underPolicy(const ConfigSource& source, std::string_view id, ReadSpec read_spec, Apply apply) {
+  if (!isRealRoot()) return;
+  std::optional<Container> container;
+  try {
+    Json spec = read_spec();
+    container = readContainer(spec);
+    const Config config = source.load();
+    if (policyFor(config, *container).mode != Mode::off) apply(config, *container, std::move(spec));
+  } catch (const std::exception& error) {
+    const Config config = source.salvage();
+    if ((container ? policyFor(config, *container) : config.policy).mode == Mode::enforce) {
+      noteRefusal(config, id, error);
+      throw;
+    }
+    logFault(cat("a container runs without runslot: ", error.what()));
+  }
+}
+
+}  // namespace
+
+ContainerState ContainerState::parse(std::string_view text) {
+  const Json state = parseJson(text, "the container's state");
+  const Json& pid = lookup(state, "pid");
+  if (!lookup(state, "id").is_string() || !lookup(state, "bundle").is_string()) {
+    throw Error("the container's state has no id or no bundle", "call runslot-hook as an OCI hook");
+  }
+  return {state["id"], state["bundle"].get<std::string>(),
+          pid.is_number_integer() ? pid.get<pid_t>() : 0};
+}
+
+std::string precreate(const ConfigSource& source, const std::string& spec_text) {
+  std::string result = spec_text;
+  underPolicy(
+      source, "", [&] { return originalSpec(parseJson(spec_text, "the spec")); },
+      [&](const Config& config, const Container& container, Json spec) {
+        const Arrival arrival{.route = Route::hooks,
+                              .driver = driverOf(container.cgroups_path),
+                              .creator = Process::of(::getppid())};
+        admit(config, draftRun(config, container, arrival), [&](const Run& run) {
+          result = dump(rewriteSpec(std::move(spec), run, wiringFor(config)));
+        });
+      });
+  return result;
+}
+
+void adopt(const ConfigSource& source, const ContainerState& state) {
+  const Path spec_file = state.bundle / "config.json";
+  const Path note_file = noteFile(state.bundle, state.id);
+  underPolicy(
+      source, state.id, [&] { return parseJson(readFile(spec_file), spec_file); },
+      [&](const Config& config, const Container& container, const Json& spec) {
+        if (isRewritten(spec)) return;  // the wrapper has admitted it
+        if (const auto old = loadNote(note_file)) {
+          const auto earlier = StateDir(old->state_dir).loadRun(old->run);
+          if (earlier && earlier->init == Process::of(state.pid)) return;
+          finishAdopted(state);
+        }
+        const Cgroup cgroup = viewCgroups(cat("/proc/", state.pid)).own;
+        if (cgroup.folder("cpu") == viewCgroups().own.folder("cpu")) {
+          throw Error("the container has no cgroup of its own", "set linux.cgroupsPath");
+        }
+        const Arrival arrival{.id = state.id,
+                              .route = Route::hooks,
+                              .note = note_file,
+                              .creator = Process::self(),
+                              .adopted = cgroup};
+        admit(config, draftRun(config, container, arrival), [&](const Run& run) {
+          std::ignore = createNote(note_file,
+                                   {.state_dir = config.state_dir, .run = run.key, .id = state.id});
+          prestart(StateDir(config.state_dir), run.key, state.id, state.pid);
+        });
+      });
+}
+
+void finishAdopted(const ContainerState& state) {
+  const Path note_file = noteFile(state.bundle, state.id);
+  const auto note = isRealRoot() ? loadNote(note_file) : std::nullopt;
+  if (!note) return;
+  finish(StateDir(note->state_dir), note->run);
+  removeFile(note_file);
+}
+
+}  // namespace runslot

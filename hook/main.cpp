@@ -1,0 +1,98 @@
+#include <map>
+
+#include "core/base/files.h"
+#include "core/base/log.h"
+#include "core/lifecycle/finish.h"
+#include "core/lifecycle/holder.h"
+#include "core/lifecycle/monitor.h"
+#include "core/lifecycle/recovery.h"
+#include "core/lifecycle/start.h"
+#include "core/lifecycle/sweep.h"
+#include "hook/alone.h"
+
+namespace runslot {
+namespace {
+
+constexpr const char* kUsage =
+    "usage: runslot-hook precreate|prestart|createRuntime|poststop [--runslot-config FILE]\n"
+    "An OCI hook, which a runtime or Podman calls. See runslot-hook(8).\n";
+
+using Options = std::map<std::string, std::string, std::less<>>;
+
+// Unknown options are ignored: the spec may have been written by a later release.
+Options optionsIn(const Strings& args) {
+  Options options;
+  for (std::size_t at = 1; at < args.size(); ++at) {
+    std::string_view rest = args[at];
+    const std::string name(takeUntil(rest, '='));
+    options[name] = name == args[at] && at + 1 < args.size() ? args[++at] : std::string(rest);
+  }
+  return options;
+}
+
+ContainerState readState() { return ContainerState::parse(readAll(0, "standard input")); }
+
+// As the wrapper or `precreate` wrote it into the spec, or as one of our own processes calls it.
+void forRun(const std::string& stage, Options& options) {
+  const StateDir dir(options["--state-dir"]);
+  const LedgerPlace ledger{.file = options["--ledger"]};
+  const std::string& key = options["--run"];
+  if (stage == "prestart" || stage == "createRuntime") {
+    const ContainerState state = readState();
+    prestart(dir, key, state.id, state.pid);
+  } else if (stage == "poststop") {
+    attempt("restore a run", [&] {
+      if (present(dir.runFile(key)) && !present(dir.endedFile(key)) && !dir.loadRun(key))
+        restoreRuns(dir, ledger);
+    });
+    finish(dir, key);
+  } else if (stage == "monitor") {
+    replaceMonitor(dir, key);
+  } else if (stage == "hold") {
+    holdForJob(dir, key);
+  } else if (stage == "sweep") {
+    sweep(dir, ledger);
+  } else {
+    throw Error(cat("unknown stage ", inQuotes(stage)), "use prestart or poststop");
+  }
+}
+
+void dispatch(const Strings& args) {
+  const std::string stage = args.empty() ? "" : args.front();
+  Options options = optionsIn(args);
+  if (options.contains("--run")) return forRun(stage, options);
+
+  const auto flag = options.find("--runslot-config");
+  const ConfigSource source =
+      ConfigSource::choose(flag == options.end() ? std::nullopt : std::optional(flag->second));
+  if (stage == "precreate") {
+    writeAll(1, precreate(source, readAll(0, "the spec")), "standard output");
+  } else if (stage == "prestart" || stage == "createRuntime") {
+    adopt(source, readState());
+  } else if (stage == "poststop") {
+    attempt("finish a run", [] { finishAdopted(readState()); });
+  } else if (stage == "--help" || stage == "-h") {
+    writeAll(1, kUsage, "standard output");
+  } else if (stage == "--version") {
+    writeAll(1, "runslot-hook " RUNSLOT_VERSION "\n", "standard output");
+  } else {
+    throw Error(cat("unknown stage ", inQuotes(stage)),
+                "use precreate, prestart, createRuntime or poststop");
+  }
+}
+
+}  // namespace
+}  // namespace runslot
+
+int main(int argc, char** argv) {
+  try {
+    runslot::dispatch({argv + 1, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    const std::string line = runslot::printable(runslot::cat("runslot: ", error.what()));
+    runslot::logFault(line);
+    runslot::attempt("report an error",
+                     [&] { runslot::writeAll(2, line + '\n', "standard error"); });
+    return 1;
+  }
+}

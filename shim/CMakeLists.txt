@@ -1,0 +1,6 @@
+add_library(runslot_shim STATIC calls.cpp command_line.cpp create.cpp runtime.cpp update.cpp)
+target_link_libraries(runslot_shim PUBLIC runslot_lifecycle)
+
+add_executable(runslot-runtime main.cpp)
+target_link_libraries(runslot-runtime PRIVATE runslot_shim)
+runslot_link_statically(runslot-runtime)

@@ -1,0 +1,167 @@
+#include "shim/calls.h"
+
+#include <fcntl.h>
+#include <strings.h>
+
+#include "core/base/files.h"
+#include "core/base/log.h"
+#include "core/base/subprocess.h"
+#include "core/lifecycle/finish.h"
+#include "core/lifecycle/freezer.h"
+#include "core/lifecycle/recovery.h"
+#include "core/lifecycle/settings.h"
+#include "core/lifecycle/start.h"
+#include "core/node/notes.h"
+#include "core/spec/perf.h"
+#include "shim/runtime.h"
+#include "shim/update.h"
+
+namespace runslot {
+namespace {
+
+// A call about a container that we admitted.
+struct Managed {
+  const CommandLine& line;
+  const Runtime& runtime;
+  const Note& note;
+  StateDir dir{note.state_dir};
+
+  [[nodiscard]] std::optional<Run> loadRun() const {
+    std::optional<Run> run;
+    attempt("read a run", [&] {
+      run = dir.loadRun(note.run);
+      if (run || note.spare.empty()) return;
+      dir.prepare();
+      restoreRuns(dir, Json::parse(note.spare).get<Run>().ledger);
+      run = dir.loadRun(note.run);
+    });
+    return run;
+  }
+
+  [[nodiscard]] int start() const {
+    LaterCall later{{runtime.program()}, {}};
+    if (!line.root().empty()) later.argv.push_back(cat("--root=", line.root()));
+    if (line.systemdDriver()) later.argv.emplace_back("--systemd-cgroup");
+    later.argv.insert(later.argv.end(), {"start", line.id()});
+    // crun keeps its state there, even as root.
+    if (const auto folder = environment("XDG_RUNTIME_DIR"))
+      later.env.push_back("XDG_RUNTIME_DIR=" + *folder);
+
+    if (beforeStart(dir, note.run, later) == Starting::held) return 0;
+    const int status = runtime.call(line.args);
+    if (status != 0) undoStart(dir, note.run);
+    return status;
+  }
+
+  [[nodiscard]] int remove() const {
+    const bool force = line.isOn({"force", "f"});
+    if (const auto run = loadRun()) beforeDelete(dir, *run, force);
+    const int status = runtime.call(line.args);
+    // The poststop hook has usually done this.
+    if (present(dir.runFile(note.run))) {
+      const auto run = loadRun();
+      const bool gone =
+          run && !runtimeRemembers(note.root, note.id) && !run->init.alive() && !run->inCall();
+      if (status == 0 || gone) finish(dir, note.run);
+    }
+    return status;
+  }
+
+  [[nodiscard]] int kill() const {
+    const std::string signal = line.operands.size() > 1 ? line.operands[1] : "";
+    const bool fatal = signal == "9" || ::strcasecmp(signal.c_str(), "KILL") == 0 ||
+                       ::strcasecmp(signal.c_str(), "SIGKILL") == 0;
+    if (!fatal) runtime.become(line.args);
+    const int status = runtime.call(line.args);
+    if (const auto run = loadRun()) killIfFrozen(dir, *run);
+    return status;
+  }
+
+  [[nodiscard]] int pause(bool paused) const {
+    const auto run = announceCall(dir, note.run, 10s);
+    if (run && run->suspension.frozen) {
+      // The runtime would take our freeze for a pause, or wait for it to end.
+      run->envelope.leaf().setFrozen(paused);
+    } else if (const int status = runtime.call(line.args); status != 0) {
+      return status;
+    }
+    notePause(dir, note.run, paused);
+    if (!paused && run && run->held())
+      attempt("start a container", [&] { startIfHeld(dir, note.run); });
+    return 0;
+  }
+
+  [[noreturn]] void exec() const {
+    const auto run = announceCall(dir, note.run, line.isOn({"detach", "d"}) ? 10s : 1s);
+    if (!run || !run->enforced()) runtime.become(line.args);
+    if (run->suspension.frozen || run->held()) {
+      throw Error(cat(*run, run->held() ? " waits for" : " is frozen for", " a benchmark window"),
+                  "try again when `runslot status` shows the node open");
+    }
+    clearAffinity(0);
+    const auto process = line.value({"process", "p"});
+    if (run->perf != PerfMode::node || !process) runtime.become(line.args);
+    // Docker sends the capabilities that it gave the container, without ours.
+    SpecEditor editor(parseJson(readFile(*process, O_NOFOLLOW), *process));
+    grantPerfmon(editor, "");
+    replaceFile(*process, dump(editor.spec()), optionsOf(*process, Keep::until_reboot));
+    runtime.become(line.args);
+  }
+
+  [[noreturn]] void perform() const {
+    if (line.command == "start") exitAs(start());
+    if (line.command == "kill") exitAs(kill());
+    if (line.command == "pause" || line.command == "resume") exitAs(pause(line.command == "pause"));
+    if (line.command == "exec") exec();
+    if (const auto run = line.command == "update" ? loadRun() : std::nullopt)
+      exitAs(updateContainer(line, runtime, dir, *run));
+    runtime.become(line.args);
+  }
+};
+
+// Any runtime is better than none for the calls that clean up.
+Path runtimeWithoutNote(const CommandLine& line) {
+  try {
+    return findRuntime(ConfigSource::choose(line.config).salvage());
+  } catch (const Error&) {
+    if (line.command != "kill" && line.command != "delete" && line.command != "state") throw;
+    return findRuntime(Config{});
+  }
+}
+
+// Docker deletes every container twice. Without a folder, runc and crun would do nothing.
+bool isIdleDelete(const CommandLine& line, const Path& runtime) {
+  return line.command == "delete" && line.isOn({"force", "f"}) && line.flags.size() == 1 &&
+         line.operands.size() == 1 && !line.root().empty() &&
+         line.id().find('/') == std::string::npos && !present(line.root() / line.id()) &&
+         errno == ENOENT && (isRunc(runtime) || isCrun(runtime));
+}
+
+}  // namespace
+
+void forwardCall(const CommandLine& line) {
+  const Path note_file = noteFile(line.root(), line.id());
+  std::optional<Note> note;
+  if (!line.operands.empty() && !line.wantsHelp())
+    attempt("read a note", [&] { note = loadNote(note_file); });
+  const bool usable = note && ::access(note->runtime.c_str(), X_OK) == 0;
+  const Runtime runtime(usable ? note->runtime : runtimeWithoutNote(line), line);
+  if (!note) {
+    if (isIdleDelete(line, runtime.program())) ::_exit(0);
+    runtime.become(line.args);
+  }
+  if (line.command == "delete") {
+    const int status =
+        note->run.empty() ? runtime.call(line.args) : Managed{line, runtime, *note}.remove();
+    if (status == 0 && present(note_file)) {
+      attempt("remove a note", [&] {
+        if (loadNote(note_file).value_or(Note{}).creator == note->creator) removeFile(note_file);
+      });
+    }
+    exitAs(status);
+  }
+  if (note->run.empty()) runtime.become(line.args);
+  Managed{line, runtime, *note}.perform();
+}
+
+}  // namespace runslot

@@ -1,0 +1,156 @@
+#include "shim/create.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "core/base/files.h"
+#include "core/base/log.h"
+#include "core/lifecycle/admit.h"
+#include "core/lifecycle/finish.h"
+#include "core/lifecycle/holder.h"
+#include "core/lifecycle/settings.h"
+#include "core/node/notes.h"
+#include "shim/runtime.h"
+
+namespace runslot {
+namespace {
+
+void requireOneGoodId(const CommandLine& line) {
+  if (line.operands.size() > 1) {
+    throw Error(
+        cat(line.command, " takes one container id, and got ", inQuotes(join(line.operands, " "))),
+        "give a flag that runslot does not know as --flag=value");
+  }
+  const std::string id = line.id();
+  const auto allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_+-.").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (id == "." || id == ".." || !std::all_of(id.begin(), id.end(), allowed)) {
+    throw Error(cat("the container id ", inQuotes(id), " is not valid"),
+                "use letters, digits and _ + - . only");
+  }
+}
+
+class Creation {
+ public:
+  explicit Creation(const CommandLine& line)
+      : line_(line),
+        source_(ConfigSource::choose(line.config)),
+        spec_file_(Path(line.value({"bundle", "b"}).value_or(".")) /
+                   line.value({"config", "f"}).value_or("config.json")),
+        note_file_(noteFile(line.root(), line.id())) {}
+
+  [[noreturn]] void perform() {
+    try {
+      applyPolicy();
+    } catch (const std::exception& error) {
+      if (noted_) attempt("remove a note", [&] { removeFile(note_file_); });
+      if (!config_) config_ = source_.salvage();
+      if (mustFail()) {
+        noteRefusal(*config_, line_.id(), error);
+        throw;
+      }
+      logFault(
+          cat("container ", line_.id().substr(0, 12), " runs without runslot: ", error.what()));
+      runtime_ = findRuntime(*config_);
+      attempt("leave a container alone", [&] { leaveAlone(); });
+    }
+    Runtime(runtime_, line_).become(line_.args);
+  }
+
+ private:
+  void applyPolicy() {
+    config_ = source_.load();
+    runtime_ = findRuntime(*config_);
+    readSpec();
+    if (policyFor(*config_, *container_).mode == Mode::off) return leaveAlone();
+    requireOneGoodId(line_);
+    if (!isRealRoot() || line_.global("rootless") == "true") {
+      throw Error(
+          "a rootless container cannot be given a CPU grant",
+          R"(call the runtime as root without --rootless, or exempt the container with "mode": "off")");
+    }
+    const Run draft =
+        draftRun(*config_, *container_,
+                 {.id = line_.id(),
+                  .route = line_.command == "create" ? Route::create : Route::direct,
+                  .driver = line_.systemdDriver() ? Driver::systemd : Driver::cgroupfs,
+                  .crun = isCrun(runtime_),
+                  .runtime_root = line_.root(),
+                  .note = note_file_,
+                  .creator = Process::self()});
+    leaveNote(&draft);
+    const Run run = admit(*config_, draft, [&](const Run& admitted) {
+      if (admitted.wants_node && admitted.route == Route::direct)
+        awaitOwnWindow(StateDir(config_->state_dir), admitted);
+      writeSpec(rewriteSpec(std::move(spec_), admitted, wiringFor(*config_)));
+    });
+    // Older runtimes pass the launcher's affinity on to the job.
+    if (run.enforced()) clearAffinity(0);
+  }
+
+  void readSpec() {
+    // A link could lead our write out of the bundle.
+    Json found = parseJson(readFile(spec_file_, O_NOFOLLOW), spec_file_);
+    was_rewritten_ = isRewritten(found);
+    spec_ = was_rewritten_ ? originalSpec(std::move(found)) : std::move(found);
+    container_ = readContainer(spec_);
+  }
+
+  void writeSpec(const Json& spec) const {
+    replaceFile(spec_file_, dump(spec), optionsOf(spec_file_, Keep::until_reboot));
+  }
+
+  void leaveAlone() {
+    if (!isRealRoot()) return;
+    leaveNote(nullptr);
+    readSpec();
+    if (was_rewritten_) writeSpec(spec_);
+  }
+
+  // HTCondor's self-test passes on a faulty node, which would otherwise lose Docker until a
+  // restart.
+  bool mustFail() {
+    if (!container_) attempt("read a spec", [&] { readSpec(); });
+    if (!container_) return config_->policy.mode == Mode::enforce;
+    return policyFor(*config_, *container_).mode == Mode::enforce && !container_->condor_self_test;
+  }
+
+  void leaveNote(const Run* run) {
+    const Note note{runtime_,   config_->state_dir, run != nullptr ? run->key : "",  line_.root(),
+                    line_.id(), Process::self(),    run != nullptr ? dump(*run) : ""};
+    while (!createNote(note_file_, note)) {
+      const auto old = loadNote(note_file_);
+      if (old && (old->creator.alive() || runtimeRemembers(old->root, old->id))) {
+        throw Refusal("duplicate", cat("a container with the id ", line_.id(), " already exists"),
+                      "delete it, or choose another id");
+      }
+      if (old && !old->run.empty()) finishIfOver(StateDir(old->state_dir), old->run);
+      removeFile(note_file_);
+    }
+    noted_ = true;
+  }
+
+  static void finishIfOver(const StateDir& dir, const std::string& key) {
+    if (const auto run = dir.loadRun(key); run && !run->init.alive()) finish(dir, key);
+  }
+
+  const CommandLine& line_;
+  ConfigSource source_;
+  Path spec_file_;
+  Path note_file_;
+  std::optional<Config> config_;
+  Path runtime_;
+  Json spec_;
+  bool was_rewritten_ = false;
+  std::optional<Container> container_;
+  bool noted_ = false;
+};
+
+}  // namespace
+
+void createContainer(const CommandLine& line) { Creation(line).perform(); }
+
+}  // namespace runslot

@@ -1,0 +1,74 @@
+#include "shim/update.h"
+
+#include <fcntl.h>
+
+#include <cmath>
+
+#include "core/base/files.h"
+#include "core/base/log.h"
+#include "core/lifecycle/resize.h"
+#include "core/spec/container.h"
+
+namespace runslot {
+namespace {
+
+// "512m", "1.5GiB" or "-1", as runc reads them. The runtime rejects what is none of these.
+std::optional<std::int64_t> bytesIn(std::string_view text) {
+  const auto unit = std::min(text.find_first_not_of("-0123456789."), text.size());
+  const auto number = parseNumber<double>(text.substr(0, unit));
+  const auto suffix = trim(text.substr(unit));
+  const auto power =
+      suffix.empty() ? 0 : std::string_view("bkmgtp").find(static_cast<char>(suffix[0] | 0x20));
+  if (!number || power == std::string_view::npos) return std::nullopt;
+  const double bytes = *number * std::pow(1024, power);
+  return std::abs(bytes) < 9e18 ? std::optional(static_cast<std::int64_t>(bytes)) : std::nullopt;
+}
+
+}  // namespace
+
+Json resourcesInFlags(const CommandLine& line) {
+  Json resources = Json::object();
+  for (const auto& [flag, key] :
+       {std::pair{"cpu-share", "shares"}, {"cpu-quota", "quota"}, {"cpu-period", "period"}}) {
+    const auto text = line.value({flag});
+    if (!text) continue;
+    const auto number = parseNumber<std::int64_t>(*text);
+    if (!number)
+      throw Error(cat("--", flag, " cannot be ", inQuotes(*text)), "give a whole number");
+    resources["cpu"][key] = *number;
+  }
+  if (const auto cpus = line.value({"cpuset-cpus"})) resources["cpu"]["cpus"] = *cpus;
+  if (const auto bytes = bytesIn(line.value({"memory"}).value_or("")))
+    resources["memory"]["limit"] = *bytes;
+  return resources;
+}
+
+int updateContainer(const CommandLine& line, const Runtime& runtime, const StateDir& dir,
+                    const Run& run) {
+  const auto file = line.value({"resources", "r"});
+  const std::string text = !file          ? ""
+                           : *file == "-" ? readAll(0, "the update")
+                                          : readAll(openFile(*file, O_RDONLY).get(), *file);
+  const auto asked = [&] { return file ? parseJson(text, "the update") : resourcesInFlags(line); };
+  const Strings from_stdin = line.replacing({"resources", "r"}, {"--resources", "-"});
+
+  if (!run.enforced()) {
+    const int status =
+        file ? runtime.call(from_stdin, memoryFile(text).get()) : runtime.call(line.args);
+    if (status == 0) attempt("note an update", [&] { resize(dir, run, readResources(asked())); });
+    return status;
+  }
+
+  const Json resources = asked();
+  const Resources update = readResources(resources);
+  const Json passed = withBoundsInForce(resources, tryResize(dir, run, update));
+  const int status =
+      file ? runtime.call(from_stdin, memoryFile(dump(passed)).get())
+           : runtime.call(line.replacing({"cpuset-cpus", "cpu-quota", "cpu-period"},
+                                         {cat("--cpu-quota=", dump(passed["cpu"]["quota"])),
+                                          cat("--cpu-period=", dump(passed["cpu"]["period"]))}));
+  if (status == 0) resize(dir, run, update);
+  return status;
+}
+
+}  // namespace runslot
