@@ -11,7 +11,15 @@ namespace runslot {
 
 struct Error : std::runtime_error {
   Error(const std::string& problem, const std::string& remedy)
-      : std::runtime_error(problem + "; " + remedy) {}
+      : std::runtime_error(problem + "; " + remedy), problem_size_(problem.size()) {}
+
+  [[nodiscard]] std::string problem() const { return std::string(what()).substr(0, problem_size_); }
+  [[nodiscard]] std::string remedy() const {
+    return std::string(what()).erase(0, problem_size_ + 2);
+  }
+
+ private:
+  std::size_t problem_size_;
 };
 
 // A job that is turned away on a healthy node. `reason` is one word, for the metrics.

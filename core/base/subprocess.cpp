@@ -131,11 +131,16 @@ std::string outputOf(const Strings& argv, Nanos limit, std::string_view input) {
               printable(trim(result.err)));
 }
 
-Proxy::Proxy(const Strings& argv, int stdin_fd) {
+Proxy::Proxy(const Strings& argv, int stdin_fd, int stdout_fd) {
   sigset_t all;
   ::sigfillset(&all);
   ::sigprocmask(SIG_BLOCK, &all, &mask_);
-  pid_ = spawn(argv, {.stdio = {stdin_fd, -1, -1}, .mask = mask_});
+  try {
+    pid_ = spawn(argv, {.stdio = {stdin_fd, stdout_fd, -1}, .mask = mask_});
+  } catch (const Error&) {
+    ::sigprocmask(SIG_SETMASK, &mask_, nullptr);
+    throw;
+  }
 }
 
 Proxy::~Proxy() { ::sigprocmask(SIG_SETMASK, &mask_, nullptr); }
@@ -151,6 +156,7 @@ std::optional<int> Proxy::waitFor(Nanos limit) {
     if (signal < 0 && errno == EAGAIN) break;
     // A terminal signals the whole group, so the child has those already.
     if (signal > 0 && signal != SIGCHLD && info.si_code != SI_KERNEL) ::kill(pid_, signal);
+    if (signal == SIGTSTP) std::raise(SIGSTOP);  // or the shell would never get its terminal back
     if (int status = 0; ::waitpid(pid_, &status, WNOHANG) == pid_) status_ = status;
   }
   return status_;

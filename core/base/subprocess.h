@@ -49,7 +49,7 @@ std::string outputOf(const Strings& argv, Nanos limit, std::string_view input = 
 // A child that stands in for this process: it inherits everything, and gets our signals.
 class Proxy {
  public:
-  explicit Proxy(const Strings& argv, int stdin_fd = -1);
+  explicit Proxy(const Strings& argv, int stdin_fd = -1, int stdout_fd = -1);
   Proxy(const Proxy&) = delete;
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy();
@@ -57,6 +57,7 @@ class Proxy {
   // The wait status, or nothing if it still runs after `limit`.
   std::optional<int> waitFor(Nanos limit);
   int wait();
+  [[nodiscard]] pid_t pid() const { return pid_; }
 
  private:
   pid_t pid_ = 0;

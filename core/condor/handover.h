@@ -8,7 +8,7 @@
 namespace runslot {
 
 // What `runslot setup htcondor` writes. Where it exists, jobs' figures go to the startd.
-inline constexpr const char* kCondorConfigFile = "/etc/condor/config.d/90-runslot.conf";
+inline constexpr const char* kCondorConfigFile = "/etc/condor/config.d/99-runslot.conf";
 
 // What it takes to get a job's figures into its history.
 struct Handover {

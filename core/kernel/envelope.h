@@ -34,6 +34,13 @@ struct EnvelopePlace {
 [[nodiscard]] Envelope locateEnvelope(const CgroupView& view, const EnvelopePlace& place,
                                       std::string_view run);
 
+// What the text of /proc/PID/cgroup says of a process.
+struct Whereabouts {
+  std::optional<std::string> run;        // whose envelope it is in
+  std::optional<std::string> container;  // the id that Docker or Podman gave it
+};
+[[nodiscard]] Whereabouts whereaboutsIn(std::string_view cgroups);
+
 struct Quota {
   std::int64_t usec = 0;
   std::int64_t period_usec = 100'000;

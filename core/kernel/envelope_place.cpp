@@ -83,6 +83,20 @@ Envelope locateEnvelope(const CgroupView& view, const EnvelopePlace& place, std:
                                          : locateFolder(view, place, run);
 }
 
+Whereabouts whereaboutsIn(std::string_view cgroups) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  Whereabouts found;
+  for (std::size_t at = 0; (at = cgroups.find_first_of(digits, at)) != std::string_view::npos;) {
+    const std::string_view word = cgroups.substr(at, cgroups.find_first_not_of(digits, at) - at);
+    const std::string_view before = cgroups.substr(0, at);
+    if (word.size() == 24 && (before.ends_with("runslot-") || before.ends_with("runslot_")))
+      found.run = word;
+    if (word.size() == 64 && !before.ends_with("conmon-")) found.container = word;
+    at += word.size();
+  }
+  return found;
+}
+
 RUNSLOT_JSON_DEFINE(Envelope, cgroup, leaf_name, slice, cgroups_path, adopted);
 
 }  // namespace runslot

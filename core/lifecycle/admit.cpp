@@ -73,10 +73,7 @@ class Admission {
       seated = run_;
       state = withRun(change.state, seated, change.site());
     }
-    if (seated.claim.overflow && run_.enforced() && run_.policy.when_full == WhenFull::refuse &&
-        !run_.wants_node) {
-      refuseForRoom(seated.claim, state, change.site());
-    }
+    requireRoom(seated, state, change.site());
     run_ = std::move(seated);
     run_.calls.front().deadline = uptime() + 10s;
 

@@ -122,6 +122,14 @@ NodeState withRun(NodeState state, Run& run, const Site& site) {
   return state;
 }
 
+void requireRoom(const Run& run, const NodeState& state, const Site& site) {
+  // One that waits for the whole node will find room then.
+  if (run.claim.overflow && run.enforced() && run.policy.when_full == WhenFull::refuse &&
+      !run.wants_node) {
+    refuseForRoom(run.claim, state, site);
+  }
+}
+
 Wiring wiringFor(const Config& config) {
   return {sibling("runslot-hook"), config.state_dir, nodeAbis()};
 }

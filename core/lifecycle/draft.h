@@ -34,6 +34,9 @@ struct Arrival {
 // Adds the run's claim to the state, and places everyone. Throws if no CPU is open to it.
 [[nodiscard]] NodeState withRun(NodeState state, Run& run, const Site& site);
 
+// Throws if the run found no CPUs of its own, and its policy is to refuse then.
+void requireRoom(const Run& run, const NodeState& state, const Site& site);
+
 [[nodiscard]] Wiring wiringFor(const Config& config);
 
 // "2 CPUs, pinned to 2-3, weight 200, perf deny"

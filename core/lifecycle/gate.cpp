@@ -8,14 +8,22 @@
 
 namespace runslot {
 
+std::string closedBy(const Window& window) {
+  return cat("a benchmark window of ", printable(window.user), " has closed the node");
+}
+
+std::string closedUntil(std::string_view missing_scores) {
+  return cat("the node is closed until these scores are published: ", missing_scores);
+}
+
 std::optional<std::string> closureFor(const StateDir& dir, const Run& run) {
   if (!run.enforced() || run.passes_gate) return std::nullopt;
   if (const WindowQueue queue = dir.loadWindows(); !queue.empty()) {
     if (run.window == queue.front().id) return std::nullopt;
-    return cat("a benchmark window of ", printable(queue.front().user), " has closed the node");
+    return closedBy(queue.front());
   }
   const auto missing = run.job.scheduler ? readIfPresent(dir.gateFile()) : std::nullopt;
-  if (missing) return cat("the node is closed until these scores are published: ", *missing);
+  if (missing) return closedUntil(*missing);
   return std::nullopt;
 }
 

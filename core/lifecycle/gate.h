@@ -8,6 +8,10 @@
 
 namespace runslot {
 
+// The two reasons for a closed node, in words.
+[[nodiscard]] std::string closedBy(const Window& window);
+[[nodiscard]] std::string closedUntil(std::string_view missing_scores);
+
 // Why this run may not start now, if it may not.
 [[nodiscard]] std::optional<std::string> closureFor(const StateDir& dir, const Run& run);
 

@@ -25,9 +25,7 @@ Run plan(NodeChange& change, Run run, const Resources& update) {
   claim->limits_pending = true;
   change.replan();
   run.claim = *change.find(run.key);
-  if (resized && run.claim.overflow && run.enforced() && run.policy.when_full == WhenFull::refuse) {
-    refuseForRoom(run.claim, change.state, change.site());
-  }
+  if (resized) requireRoom(run, change.state, change.site());
   return run;
 }
 

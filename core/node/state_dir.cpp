@@ -3,6 +3,14 @@
 #include "core/base/files.h"
 
 namespace runslot {
+namespace {
+
+WindowQueue readQueue(const Path& file) {
+  using File = std::map<std::string, WindowQueue>;
+  return readStored<File>(file).value_or(File{})["queue"];
+}
+
+}  // namespace
 
 void StateDir::prepare() const {
   requireTrusted(root_, "state_dir");
@@ -45,14 +53,23 @@ std::optional<Claim> StateDir::loadClaim(std::string_view key) const {
   return findClaim(readIfPresent(nodeFile()).value_or(""), key);
 }
 
-WindowQueue StateDir::loadWindows() const {
-  using File = std::map<std::string, WindowQueue>;
-  return readStored<File>(windowsFile()).value_or(File{})["queue"];
-}
+WindowQueue StateDir::loadWindows() const { return readQueue(windowsFile()); }
 
 void StateDir::saveWindows(const WindowQueue& queue) const {
-  if (queue.empty()) return removeFile(windowsFile());
+  if (queue.empty()) {
+    removeFile(closedFile());
+    return removeFile(windowsFile());
+  }
+  WindowQueue shown = queue;
+  for (Window& window : shown) window.token.clear();
+  replaceFile(closedFile(), dump({{"queue", shown}}), {0644});
   replaceFile(windowsFile(), dump({{"queue", queue}}));
+}
+
+WindowQueue StateDir::liveWindows() const {
+  WindowQueue queue = readQueue(closedFile());
+  std::erase_if(queue, [](const Window& window) { return window.abandoned(); });
+  return queue;
 }
 
 }  // namespace runslot

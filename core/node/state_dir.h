@@ -25,6 +25,8 @@ class StateDir {
   [[nodiscard]] Path nodeFile() const { return root_ / "node"; }
   [[nodiscard]] Path topologyFile() const { return root_ / "topology"; }
   [[nodiscard]] Path windowsFile() const { return root_ / "windows"; }
+  // The same queue without its secrets, for anyone to read.
+  [[nodiscard]] Path closedFile() const { return root_ / "closed"; }
   // Present while required scores are missing.
   [[nodiscard]] Path gateFile() const { return root_ / "missing-scores"; }
   // Present from a `create` that failed through the node's fault until one succeeds.
@@ -65,6 +67,8 @@ class StateDir {
   // A damaged file reads as an empty queue. Saving needs the node lock.
   [[nodiscard]] WindowQueue loadWindows() const;
   void saveWindows(const WindowQueue& queue) const;
+  // The windows whose holders are alive, as any user may see them.
+  [[nodiscard]] WindowQueue liveWindows() const;
 
  private:
   Path root_;

@@ -40,6 +40,7 @@ Json grantOf(const Run& run, const std::optional<Nanos>& shared) {
           {"cpus", claim.granted_milli > 0 ? Json(static_cast<double>(claim.granted_milli) / 1000)
                                            : Json()},
           {"weight", run.weight},
+          {"shares", run.resources.shares > 0 ? Json(run.resources.shares) : Json()},
           {"placement", claim.placed()},
           {"cpuset", claim.cpus},
           {"capped", claim.capped()},

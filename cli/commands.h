@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/text/output.h"
+#include "core/ledger/history.h"
+#include "core/lifecycle/settings.h"
+
+// Each command gives the program's exit code.
+namespace runslot {
+
+// The flags that most commands have.
+struct Common {
+  ConfigSource source;
+  Screen screen;
+  bool json = false;
+};
+
+// For reports: reads what it can of the config and, as root, repairs what a crash has left.
+[[nodiscard]] Config openNode(const ConfigSource& source);
+
+int status(const Common& common, bool node_only);
+
+struct HistoryOptions {
+  Query query;  // with its times as they were typed
+  std::optional<GroupBy> by;
+  bool all = false;
+  bool csv = false;
+  bool windows = false;
+};
+int history(const Common& common, HistoryOptions options);
+
+int show(const Common& common, const std::string& name);
+int explain(const Common& common, const Path& bundle);
+int counters(const Common& common);
+int metrics(const Common& common, const std::optional<std::string>& output);
+
+struct ExclusiveOptions {
+  Strings command;
+  std::optional<std::string> timeout;
+  bool freeze = false;
+  bool admit = false;
+  bool publish = false;
+  bool counters = false;
+  bool force = false;
+};
+// As timeout(1) has it, so that the command's own codes stay free.
+inline constexpr int kExclusiveFailed = 125;
+int exclusive(const Common& common, const ExclusiveOptions& options);
+
+// The startd's cron job, and the starter's prepare hook.
+int condorCron(const Common& common, bool once);
+int condorPrepare(const Common& common);
+
+}  // namespace runslot

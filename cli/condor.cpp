@@ -1,0 +1,106 @@
+#include <strings.h>
+#include <sys/inotify.h>
+
+#include <set>
+
+#include "cli/commands.h"
+#include "core/base/files.h"
+#include "core/base/log.h"
+#include "core/base/subprocess.h"
+#include "core/condor/node_ad.h"
+#include "core/lifecycle/health.h"
+
+namespace runslot {
+namespace {
+
+Json nodeAttributes(const Health& health) {
+  const Policy& policy = health.config.policy;
+  std::set<PerfMode> offered(policy.perf_allow.begin(), policy.perf_allow.end());
+  offered.insert({PerfMode::deny, policy.perf_default});
+  Strings modes;
+  for (const PerfMode mode : offered) modes.emplace_back(nameOf(mode));
+  Json attributes{{"RunslotVersion", RUNSLOT_VERSION},
+                  {"RunslotMode", policy.mode},
+                  {"RunslotPlacement", policy.placement},
+                  {"RunslotFreeCpus", health.free.size()},
+                  {"RunslotPerfModes", join(modes, ",")},
+                  {"RunslotOpen", !health.closure()},
+                  {"RunslotHealthy", !health.fault},
+                  {"RunslotReason", health.fault.value_or(health.closure().value_or(""))}};
+  for (const auto& [name, score] : health.scores) {
+    if (::strncasecmp(name.c_str(), "Runslot", 7) != 0) attributes[name] = score.value;
+  }
+  return attributes;
+}
+
+class Publisher {
+ public:
+  explicit Publisher(ConfigSource source) : source_(std::move(source)) {}
+
+  void publishChanges() {
+    const Health health = checkHealth(source_);
+    const StateDir dir(health.config.state_dir);
+    // Before reading, so that no change falls in between. Adding a watch again changes nothing.
+    for (const Path& folder : {dir.root(), dir.condorFolder(), source_.file.parent_path()}) {
+      ::inotify_add_watch(changes_.get(), folder.c_str(), IN_MOVED_TO | IN_DELETE | IN_CLOSE_WRITE);
+    }
+    attempt("publish a job's usage", [&] { publishUsage(dir.condorFolder()); });
+    const Json before = std::exchange(attributes_, nodeAttributes(health));
+    if (before != attributes_) print(machineAd(attributes_));
+    flushOutput();
+    const auto rose = [&](const char* name) {
+      return lookup(before, name) == false && attributes_[name] == true;
+    };
+    if (rose("RunslotOpen") || rose("RunslotHealthy")) announceReopening();
+  }
+
+  // A window's holder can die, and a fault can lapse, without any file changing.
+  void awaitChange() const {
+    std::array<char, 16384> events{};
+    if (waitReadable(changes_.get(), 1s)) std::this_thread::sleep_for(10ms);
+    while (::read(changes_.get(), events.data(), events.size()) > 0) continue;
+  }
+
+ private:
+  void publishUsage(const Path& folder) {
+    std::set<std::string> ads;
+    for (const std::string& slot : listFolder(folder)) {
+      const std::string ad = readIfPresent(folder / slot).value_or("");
+      if (!usage_.contains(ad)) print(ad);
+      ads.insert(ad);
+    }
+    usage_ = std::move(ads);
+  }
+
+  ConfigSource source_;
+  UniqueFd changes_{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+  Json attributes_;
+  std::set<std::string> usage_;
+};
+
+}  // namespace
+
+int condorCron(const Common& common, bool once) {
+  Publisher publisher(common.source);
+  const pid_t startd = ::getppid();
+  // After an upgrade this file is gone; the startd then starts the new release.
+  const Path program = std::filesystem::read_symlink("/proc/self/exe");
+  std::error_code gone;
+  for (publisher.publishChanges();
+       !once && ::getppid() == startd && equivalent(program, "/proc/self/exe", gone);
+       publisher.publishChanges()) {
+    publisher.awaitChange();
+  }
+  return 0;
+}
+
+int condorPrepare(const Common& common) {
+  // Any failure of this hook would put the job on hold.
+  attempt("check the node for a job", [&] {
+    if (!wantsDocker(readAll(0, "the job's ad"))) return;
+    if (const auto fault = checkHealth(common.source).fault) print(requeueAd(*fault));
+  });
+  return 0;
+}
+
+}  // namespace runslot

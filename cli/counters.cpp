@@ -1,0 +1,40 @@
+#include "cli/commands.h"
+#include "cli/holders.h"
+#include "cli/text/figures.h"
+#include "cli/text/table.h"
+
+namespace runslot {
+
+int counters(const Common& common) {
+  const Pmu pmu = describePmu();
+  const Strings summary{
+      cat("PMU: ", pmu.missing ? cat("no hardware events: ", *pmu.missing) : join(pmu.units, ", ")),
+      cat("kernel.perf_event_paranoid: ", asText(pmu.paranoid)),
+      cat("NMI watchdog: ",
+          pmu.nmi_watchdog == true
+              ? "on, and takes one counter; `sysctl kernel.nmi_watchdog=0` frees it"
+              : "off")};
+  Table table({">PID", "COMMAND", "USER", "CONTAINER", ">EVENTS", "NOTE"});
+  for (const KnownHolder& holder : knownHolders(StateDir(common.source.salvage().state_dir))) {
+    const PerfHolder& process = holder.process;
+    const std::string user = userName(process.uid);
+    table.add({cat(process.pid), process.command, user, holder.container.value_or("").substr(0, 12),
+               cat(process.events), holder.advice.value_or("")});
+    if (!common.json) continue;
+    printJson({{"pid", process.pid},
+               {"command", process.command},
+               {"uid", process.uid},
+               {"user", user},
+               {"container", holder.container},
+               {"events", process.events},
+               {"note", holder.advice}});
+  }
+  // With --json, standard output holds the rows alone.
+  for (const std::string& line : summary) (common.json ? tell : printLine)(line);
+  if (!common.json)
+    print(table.rows() > 0 ? '\n' + table.toString() : "\nNo process holds a perf event.\n");
+  if (::geteuid() != 0) tell("only your own processes were searched; run as root to see all");
+  return 0;
+}
+
+}  // namespace runslot

@@ -1,0 +1,85 @@
+#include "cli/doctor/doctor.h"
+
+#include "cli/doctor/findings.h"
+#include "core/base/files.h"
+#include "core/base/subprocess.h"
+#include "core/lifecycle/health.h"
+
+namespace runslot {
+namespace {
+
+Level worstOf(const Findings& findings) {
+  Level worst = Level::ok;
+  for (const Diagnosis& each : findings.all()) worst = std::max(worst, each.level);
+  return worst;
+}
+
+Config checkConfig(Findings& findings, const ConfigSource& source, bool candidate) {
+  Config config = source.salvage();
+  findings.check("config", [&] {
+    // One that is not deployed yet may lie anywhere, and belong to anyone.
+    config = candidate ? parseConfig(readFile(source.file), source.file) : source.load();
+    requireGrantableCpus(config);
+    findings.pass(cat(present(source.file) ? source.file.native() : "the defaults", ": ",
+                      nameOf(config.policy.mode), ", ", nameOf(config.policy.placement), ", ",
+                      counted(static_cast<double>(config.rules.size()), "rule")));
+  });
+  findings.check("runtime", [&] {
+    const Path runtime = findRuntime(config);
+    const std::string version = outputOf({runtime, "--version"}, 10s);
+    findings.pass(cat(runtime, ": ", version.substr(0, version.find('\n'))));
+  });
+  return config;
+}
+
+void printFindings(const Findings& findings, const Common& common) {
+  constexpr std::array styles{"32", "33", "31"};
+  for (const Diagnosis& each : findings.all()) {
+    if (common.json) {
+      printJson({{"check", each.check},
+                 {"level", each.level},
+                 {"message", each.message},
+                 {"remedy", each.remedy}});
+      continue;
+    }
+    printLine(cat(common.screen.painted(fmt::format("{:8}", nameOf(each.level)),
+                                        styles.at(static_cast<std::size_t>(each.level))),
+                  fmt::format("{:12}", each.check), printable(each.message)));
+    if (each.remedy) printLine(fmt::format("{:20}Remedy: {}", "", printable(*each.remedy)));
+  }
+}
+
+}  // namespace
+
+int doctor(const Common& common, const DoctorOptions& options) {
+  Findings findings;
+  const bool candidate = options.candidate.has_value();
+  const ConfigSource source = candidate ? ConfigSource{*options.candidate, true} : common.source;
+  const Config config = checkConfig(findings, source, candidate);
+  if (!candidate && worstOf(findings) == Level::ok) std::ignore = openNode(source);
+  checkKernel(findings, config);
+  const bool could_run = worstOf(findings) != Level::error;
+  if (isRealRoot()) {
+    checkStores(findings, config);
+    checkShares(findings, config);
+    checkStrays(findings, config);
+    checkDocker(findings);
+  } else if (!candidate) {
+    findings.check("user", [&] {
+      findings.warn("the ledger, Docker and a trial container were not checked", "run as root");
+    });
+  }
+  checkCondor(findings, config);
+  if (isRealRoot() && could_run && !options.no_trial)
+    findings.check("trial", [&] { runTrial(findings, source, candidate); });
+  if (const auto fault = candidate || !could_run ? std::nullopt : checkHealth(source).fault) {
+    findings.check("node", [&] {
+      findings.fail(cat("the last container could not be created: ", *fault),
+                    "mend that, and run `runslot doctor` again");
+    });
+  }
+  printFindings(findings, common);
+  return static_cast<int>(worstOf(findings));
+}
+
+}  // namespace runslot

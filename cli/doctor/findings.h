@@ -1,0 +1,60 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/lifecycle/settings.h"
+
+namespace runslot {
+
+enum class Level { ok, warning, error };
+constexpr auto namesOf(Level /*tag*/) { return nameList("ok", "warning", "error"); }
+
+struct Diagnosis {
+  std::string check;
+  Level level = Level::ok;
+  std::string message;
+  std::optional<std::string> remedy;
+};
+
+class Findings {
+ public:
+  // Runs one check. An error that it throws is its finding.
+  template <typename Step>
+  void check(const std::string& name, Step step) {
+    name_ = name;
+    try {
+      step();
+    } catch (const Error& error) {
+      fail(error.problem(), error.remedy());
+    } catch (const std::exception& error) {
+      fail(error.what(), "check the path that it names");
+    }
+  }
+
+  void pass(const std::string& message) { all_.push_back({name_, Level::ok, message, {}}); }
+  void warn(const std::string& message, const std::string& remedy) {
+    all_.push_back({name_, Level::warning, message, remedy});
+  }
+  void fail(const std::string& message, const std::string& remedy) {
+    all_.push_back({name_, Level::error, message, remedy});
+  }
+
+  [[nodiscard]] const std::vector<Diagnosis>& all() const { return all_; }
+
+ private:
+  std::string name_;
+  std::vector<Diagnosis> all_;
+};
+
+void checkKernel(Findings& findings, const Config& config);
+void checkStores(Findings& findings, const Config& config);
+void checkShares(Findings& findings, const Config& config);
+void checkStrays(Findings& findings, const Config& config);
+void checkDocker(Findings& findings);
+void checkCondor(Findings& findings, const Config& config);
+
+// Runs a real container through the wrapper. With `apart`, the node's own state is not touched.
+void runTrial(Findings& findings, const ConfigSource& source, bool apart);
+
+}  // namespace runslot

@@ -1,0 +1,199 @@
+#include <sys/prctl.h>
+#include <sys/statvfs.h>
+#include <sys/utsname.h>
+
+#include <map>
+#include <set>
+
+#include "cli/doctor/findings.h"
+#include "core/base/files.h"
+#include "core/kernel/counters.h"
+#include "core/kernel/perf_holders.h"
+#include "core/lifecycle/spool.h"
+#include "core/node/notes.h"
+#include "core/node/scores.h"
+
+namespace runslot {
+namespace {
+
+void requireSpace(Path path, std::string_view what) {
+  requireTrusted(path, what);
+  while (!present(path)) path = path.parent_path();
+  struct statvfs disk {};
+  if (::statvfs(path.c_str(), &disk) != 0) throwErrno("examine", path);
+  if ((disk.f_flag & ST_RDONLY) != 0) throw SystemError("write to", path, EROFS);
+  if (disk.f_blocks > 0 && disk.f_bfree * disk.f_frsize < (1U << 20))
+    throw SystemError("write to", path, ENOSPC);
+}
+
+void checkPerf(Findings& findings, const Policy& policy) {
+  const Pmu pmu = describePmu();
+  const bool self =
+      policy.perf_default == PerfMode::self ||
+      std::count(policy.perf_allow.begin(), policy.perf_allow.end(), PerfMode::self) > 0;
+  const auto uncountable =
+      std::find_if(policy.perf_count.begin(), policy.perf_count.end(),
+                   [](const std::string& event) { return probeEvent(event) != 0; });
+  if (self && pmu.paranoid > 2 && isRealRoot() && !unprivilegedMayCount()) {
+    findings.fail(
+        cat("perf mode self cannot work while kernel.perf_event_paranoid is ", *pmu.paranoid),
+        "set it to 2");
+  } else if (uncountable != policy.perf_count.end()) {
+    findings.warn(
+        cat(*uncountable, " cannot be counted: ", pmu.missing.value_or("this processor lacks it")),
+        "take it out of perf.count");
+  } else {
+    findings.pass(pmu.missing ? cat("no hardware events: ", *pmu.missing)
+                              : cat("PMU ", join(pmu.units, ", ")));
+  }
+  for (const PerfHolder& holder : perfHolders()) {
+    if (holder.command != "condor_procd") continue;
+    findings.warn(
+        cat("HTCondor's procd (pid ", holder.pid, ") holds ", counted(holder.events, "perf event")),
+        "if jobs or benchmarks use the counters, set USE_PROCD = false and restart HTCondor");
+  }
+}
+
+}  // namespace
+
+void checkKernel(Findings& findings, const Config& config) {
+  findings.check("kernel", [&] {
+    utsname names{};
+    ::uname(&names);
+    if (::prctl(PR_GET_SECCOMP) < 0)
+      throw Error("the kernel has no seccomp", "boot one with CONFIG_SECCOMP_FILTER");
+    try {
+      std::ignore = Process::self().watch();
+    } catch (const SystemError&) {
+      throw Error(cat("Linux ", &names.release[0], " has no pidfd_open"),
+                  "boot Linux 5.3 or later");
+    }
+    findings.pass(cat("Linux ", &names.release[0]));
+  });
+  findings.check("cgroups", [&] {
+    const CgroupView view = viewCgroups();
+    requireControllers(view);
+    findings.pass(view.root.v2 ? "v2, with cpu and cpuset" : "v1, with cpu and cpuset");
+    const std::string unified = view.root.read(kUnified, "cgroup.controllers").value_or("");
+    for (const std::string name :
+         view.root.v2 ? Strings{"memory"} : Strings{"cpuacct", "memory", "freezer"}) {
+      if (view.root.v2 ? unified.find(name) != std::string::npos : view.root.folders.contains(name))
+        continue;
+      findings.warn(cat("no ", name, " controller, so ",
+                        name == "freezer" ? "windows cannot freeze" : "records lack its figures"),
+                    "enable it on the kernel's command line");
+    }
+  });
+  findings.check("perf", [&] { checkPerf(findings, config.policy); });
+}
+
+void checkStores(Findings& findings, const Config& config) {
+  const StateDir dir(config.state_dir);
+  findings.check("state", [&] {
+    requireSpace(dir.root(), "state_dir");
+    findings.pass(
+        cat(dir.root(), ", ",
+            counted(static_cast<double>(dir.loadNode().value_or(NodeState{}).claims.size()),
+                    "container")));
+    const Strings missing =
+        missingScores(config.required_scores, loadScores(config.ledger.scores()));
+    if (!missing.empty()) {
+      findings.warn(cat("jobs wait for the scores ", join(missing, ", ")),
+                    "run the benchmark under `runslot exclusive --publish`");
+    }
+  });
+  findings.check("ledger", [&] {
+    const Path& file = config.ledger.file;
+    requireSpace(file, "the ledger");
+    openHistory(dir, config.ledger).forEach({.limit = 1}, [](const Json&) {});
+    findings.pass(cat(file, present(file) ? "" : ", to be made with the first record"));
+    if (const auto waiting = listFolder(dir.spool()).size();
+        waiting > 0 && !waitUntil(1s, [&] { return listFolder(dir.spool()).empty(); })) {
+      findings.warn(cat(counted(static_cast<double>(waiting), "record"),
+                        " cannot be written, and would not outlast a reboot"),
+                    "see the system log, and close what holds the ledger");
+    }
+    for (const std::string& name : listFolder(file.parent_path())) {
+      if (!name.starts_with(cat(file.filename(), ".corrupt-")) || name.ends_with("-wal") ||
+          name.ends_with("-shm"))
+        continue;
+      findings.warn(cat("a corrupt ledger was set aside as ", name),
+                    "save what you need with sqlite3's .recover, and remove it");
+    }
+  });
+}
+
+void checkShares(Findings& findings, const Config& config) {
+  findings.check("shares", [&] {
+    const StateDir dir(config.state_dir);
+    std::vector<std::pair<std::uint64_t, Subject>> seen;
+    const auto note = [&](std::uint64_t shares, std::uint32_t uid, const Job& job) {
+      if (shares > 0) seen.emplace_back(shares, Subject{uid, uid, job.scheduler.value_or("none")});
+    };
+    for (const Run& run : dir.loadRuns())
+      note(run.ended() ? 0 : run.resources.shares, run.uid, run.job);
+    openHistory(dir, config.ledger).forEach({.limit = 200}, [&](const Json& record) {
+      note(lookupAs<std::uint64_t>(record, "grant/shares").value_or(0), record["uid"],
+           record["job"]);
+    });
+    for (const std::uint64_t unit : {std::uint64_t{100}, std::uint64_t{1024}}) {
+      const auto misread = std::count_if(seen.begin(), seen.end(), [&](const auto& each) {
+        const auto rule = config.ruleFor(each.second);
+        return each.first % unit == 0 &&
+               each.first % (rule ? config.rules[*rule].policy : config.policy).shares_per_cpu != 0;
+      });
+      if (2 * static_cast<std::size_t>(misread) <= seen.size()) continue;
+      return findings.warn(
+          cat(misread, " of ", seen.size(), " recent containers had shares in steps of ", unit,
+              ", which were not read as CPUs"),
+          cat("set \"shares_per_cpu\": ", unit));
+    }
+    findings.pass(cat(config.policy.shares_per_cpu, " for each CPU, against ",
+                      counted(static_cast<double>(seen.size()), "recent container")));
+  });
+}
+
+void checkStrays(Findings& findings, const Config& config) {
+  findings.check("coverage", [&] {
+    std::set<std::string> known;
+    for (const Note& note : allNotes()) known.insert(note.id);
+    std::set<std::string> containers;
+    std::set<std::string> jobs;
+    std::map<pid_t, std::string> commands;
+    const std::vector<ProcessStat> processes = allProcesses();
+    for (const ProcessStat& each : processes) commands[each.pid] = each.command;
+    const auto own = whereaboutsIn(readFile("/proc/self/cgroup")).container;
+    for (const ProcessStat& each : processes) {
+      const Whereabouts where =
+          whereaboutsIn(readIfPresent(cat("/proc/", each.pid, "/cgroup")).value_or(""));
+      if (where.container && where.container != own && !where.run &&
+          !known.contains(*where.container))
+        containers.insert(where.container->substr(0, 12));
+      if (commands[each.parent] == "condor_starter" && !each.command.starts_with("docker") &&
+          each.command != "runslot") {
+        jobs.insert(cat(each.command, " (pid ", each.pid, ')'));
+      }
+    }
+    const auto some = [](const std::set<std::string>& names) {
+      return join(Strings(names.begin(),
+                          std::next(names.begin(), std::min<std::ptrdiff_t>(std::ssize(names), 5))),
+                  ", ") +
+             (names.size() > 5 ? " and more" : "");
+    };
+    if (!containers.empty()) {
+      findings.warn(cat("containers run outside runslot, on any CPU: ", some(containers)),
+                    "create them anew after `runslot setup docker` or `runslot setup podman`");
+    }
+    if (!jobs.empty()) {
+      findings.warn(
+          cat("HTCondor jobs that are not OCI containers get no pinning or record: ", some(jobs)),
+          config.window.foreign_cgroups.empty()
+              ? "send them to other nodes, or name their cgroup in window.foreign_cgroups"
+              : "send them to other nodes");
+    }
+    if (containers.empty() && jobs.empty())
+      findings.pass("no container or job runs outside runslot");
+  });
+}
+
+}  // namespace runslot

@@ -1,0 +1,197 @@
+#include "cli/commands.h"
+#include "cli/text/figures.h"
+#include "cli/text/table.h"
+#include "cli/text/when.h"
+#include "core/lifecycle/spool.h"
+
+namespace runslot {
+namespace {
+
+constexpr std::int64_t kRecentRuns = 20;
+// A table is printed in pages, so that it needs no more memory than an export.
+constexpr std::size_t kRowsPerPage = 1000;
+
+// How one kind of object is listed.
+struct Layout {
+  Strings csv_fields;
+  Strings headings;
+  std::function<Strings(const Json&)> cells;
+};
+
+class Listing {
+ public:
+  Listing(Layout layout, bool json, bool csv)
+      : layout_(std::move(layout)), json_(json), csv_(csv), table_(layout_.headings) {
+    Strings names = layout_.csv_fields;
+    for (std::string& name : names) std::replace(name.begin(), name.end(), '/', '.');
+    if (csv_) printLine(join(names, ","));
+  }
+
+  void add(const Json& object) {
+    ++count_;
+    if (json_) return printJson(object);
+    if (csv_) {
+      std::vector<Json> cells;
+      for (const std::string& field : layout_.csv_fields) cells.push_back(lookup(object, field));
+      return print(csvLine(cells));
+    }
+    if (table_.rows() == kRowsPerPage)
+      print(std::exchange(table_, Table(layout_.headings)).toString());
+    table_.add(layout_.cells(object));
+  }
+
+  // Gives the number of objects.
+  std::int64_t finish() {
+    if (table_.rows() > 0) print(table_.toString());
+    if (count_ == 0 && !json_ && !csv_) tell("no records");
+    return count_;
+  }
+
+ private:
+  Layout layout_;
+  bool json_;
+  bool csv_;
+  Table table_;
+  std::int64_t count_ = 0;
+};
+
+std::string outcomeOf(const Json& record) {
+  if (lookup(record, "status") != "finished") return asText(lookup(record, "status"));
+  if (lookupAs<double>(record, "memory/oom_kills") > 0.0) return "oom";
+  return lookup(record, "exit_code").is_null() ? "?" : asText(lookup(record, "exit_code"));
+}
+
+Layout runLayout() {
+  // New fields go at the end: sites read these by position.
+  return {
+      {"run",
+       "id",
+       "host",
+       "uid",
+       "job/scheduler",
+       "job/id",
+       "job/owner",
+       "job/slot",
+       "job/delivered",
+       "status",
+       "exit_code",
+       "started",
+       "ended",
+       "wall_seconds",
+       "suspended_seconds",
+       "grant/mode",
+       "grant/cpus",
+       "grant/weight",
+       "grant/placement",
+       "grant/cpuset",
+       "grant/perf",
+       "grant/fallback",
+       "grant/shared_seconds",
+       "cpu/seconds",
+       "cpu/user_seconds",
+       "cpu/system_seconds",
+       "cpu/setup_seconds",
+       "cpu/average",
+       "cpu/peak",
+       "cpu/efficiency",
+       "cpu/throttled_seconds",
+       "cpu/waiting_seconds",
+       "cpu/instructions_per_cycle",
+       "memory/peak_bytes",
+       "memory/peak_anon_bytes",
+       "memory/limit_bytes",
+       "memory/oom_kills",
+       "io/read_bytes",
+       "io/write_bytes",
+       "verdict",
+       "window",
+       "cursor"},
+      {"ENDED", "JOB", "OWNER", "EXIT", ">WALL", ">CPUS", ">CPU", ">PEAK", ">EFF", ">MEM"},
+      [](const Json& record) -> Strings {
+        const auto field = [&](const char* path) -> const Json& { return lookup(record, path); };
+        return {asLocalTime(field(field("ended").is_null() ? "recorded" : "ended"), "%m-%d %H:%M"),
+                field("job/id").is_null() ? record.value("id", "").substr(0, 12)
+                                          : asText(field("job/id")),
+                shortened(asText(field("job/owner")), 12),
+                outcomeOf(record),
+                asDuration(field("wall_seconds")),
+                asText(field("grant/cpus")),
+                asDuration(field("cpu/seconds")),
+                asCores(field("cpu/peak")),
+                asPercent(field("cpu/efficiency")),
+                asBytes(field("memory/peak_bytes"))};
+      }};
+}
+
+Layout totalsLayout(GroupBy group) {
+  const std::string key(nameOf(group));
+  constexpr std::array headings{"OWNER", "DAY (UTC)", "SLOT"};
+  return {{key, "runs", "wall_seconds", "cpu_seconds", "granted_cpu_seconds", "efficiency",
+           "oom_kills", "memory_peak_bytes"},
+          {headings.at(static_cast<std::size_t>(group)), ">RUNS", ">WALL", ">CPU", ">GRANTED",
+           ">EFF", ">OOM", ">MEM"},
+          [key](const Json& sum) -> Strings {
+            return {sum[key].is_null() ? "(none)" : asText(sum[key]),
+                    asText(sum["runs"]),
+                    asDuration(sum["wall_seconds"]),
+                    asDuration(sum["cpu_seconds"]),
+                    asDuration(sum["granted_cpu_seconds"]),
+                    asPercent(sum["efficiency"]),
+                    asText(sum["oom_kills"]),
+                    asBytes(sum["memory_peak_bytes"])};
+          }};
+}
+
+Layout windowLayout() {
+  return {{"window", "user", "mode", "queued", "started", "seconds", "closed_seconds", "outcome",
+           "exit_code", "outside_cpu_seconds", "quiet", "command"},
+          {"QUEUED", "USER", "MODE", "OUTCOME", ">TIME", ">HELD", ">OUTSIDE", "COMMAND"},
+          [](const Json& window) -> Strings {
+            return {asLocalTime(window["queued"], "%m-%d %H:%M"),
+                    asText(window["user"]),
+                    asText(window["mode"]),
+                    asText(window["outcome"]),
+                    asDuration(window["seconds"]),
+                    cat(window["held"].size()),
+                    asDuration(window["outside_cpu_seconds"]),
+                    shortened(join(window["command"].get<Strings>(), " "), 20)};
+          }};
+}
+
+bool selects(const Query& query) {
+  return query.since || query.until || query.owner || query.job || query.status || query.verdict ||
+         query.after || query.limit;
+}
+
+}  // namespace
+
+int history(const Common& common, HistoryOptions options) {
+  Query& query = options.query;
+  if (query.since) query.since = rfc3339(parseTime(*query.since, now().since_epoch, "--since"));
+  if (query.until) query.until = rfc3339(parseTime(*query.until, now().since_epoch, "--until"));
+  if (query.since && query.until && query.since > query.until) {
+    throw Error(cat("--since ", *query.since, " is later than --until ", *query.until),
+                "swap them");
+  }
+  const bool recent_only = !options.all && !options.by && !selects(query);
+  if (recent_only) query.limit = kRecentRuns;
+
+  const Config config = openNode(common.source);
+  History ledger = openHistory(StateDir(config.state_dir), config.ledger);
+  Listing listing(options.windows ? windowLayout()
+                  : options.by    ? totalsLayout(*options.by)
+                                  : runLayout(),
+                  common.json, options.csv);
+  if (options.windows || options.by) {
+    for (const Json& object :
+         options.by ? ledger.totals(query, *options.by) : ledger.windows(query))
+      listing.add(object);
+  } else {
+    ledger.forEach(query, [&](const Json& record) { listing.add(record); });
+  }
+  if (listing.finish() == kRecentRuns && recent_only)
+    tell(cat("these are the last ", kRecentRuns, "; --all lists every one"));
+  return 0;
+}
+
+}  // namespace runslot

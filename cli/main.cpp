@@ -1,0 +1,231 @@
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+#include "cli/doctor/doctor.h"
+#include "cli/setup/setup.h"
+#include "core/base/files.h"
+#include "core/kernel/hwloc.h"
+#include "core/kernel/sdbus.h"
+
+namespace runslot {
+namespace {
+
+template <NamedEnum E, typename Target>
+CLI::Option* addChoice(CLI::App* app, const std::string& name, Target& target,
+                       const std::string& help) {
+  const auto names = namesOf(E{});
+  const auto take = [&target](const std::string& word) { target = *fromName<E>(word); };
+  return app->add_option_function<std::string>(name, take, help)
+      ->check(CLI::IsMember(Strings(names.begin(), names.end())));
+}
+
+class Program {
+ public:
+  Program() {
+    app_.set_version_flag("--version", "runslot " RUNSLOT_VERSION);
+    app_.require_subcommand(0, 1)->fallthrough();
+    app_.add_option("--runslot-config", config_,
+                    "The config, instead of RUNSLOT_CONFIG or /etc/runslot/config.json")
+        ->type_name("FILE");
+    addChoice<Colour>(&app_, "--color", colour_, "Whether to use colour");
+    addReports();
+    addHistory();
+    addExclusive();
+    addAdministration();
+    addInternals();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(takeCommand(argc, argv), argv);
+      if (!action_) throw CLI::CallForHelp();
+      common_.source = ConfigSource::choose(config_);
+      common_.screen = Screen::of(colour_);
+      const int code = action_();
+      flushOutput();
+      return code;
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : failure(2);
+    } catch (const std::exception& error) {
+      tell(error.what());
+      return failure(1);
+    }
+  }
+
+ private:
+  // Two commands give the low codes a meaning of their own.
+  [[nodiscard]] int failure(int usual) const {
+    return app_.got_subcommand("exclusive") ? kExclusiveFailed
+           : app_.got_subcommand("doctor")  ? kDoctorFailed
+                                            : usual;
+  }
+
+  CLI::App* command(CLI::App* parent, const std::string& name, const std::string& help,
+                    const std::function<int()>& action) {
+    return parent->add_subcommand(name, help)->callback([this, action] { action_ = action; });
+  }
+
+  CLI::App* report(const std::string& name, const std::string& help,
+                   const std::function<int()>& action) {
+    CLI::App* app = command(&app_, name, help, action);
+    app->add_flag("--json", common_.json, "Print one JSON object a line");
+    return app;
+  }
+
+  void addReports() {
+    report("status", "Draw the node, and list the running containers", [&] {
+      return status(common_, node_only_);
+    })->add_flag("--node", node_only_, "The node alone, without its containers");
+    report("show", "One run in full, with a verdict", [&] { return show(common_, operand_); })
+        ->add_option("name", operand_, "A job's id, or the start of a container's id")
+        ->required();
+    report("explain", "What a container would get, and why; changes nothing",
+           [&] { return explain(common_, operand_); })
+        ->add_option("bundle", operand_, "A bundle's folder, or its config.json")
+        ->required();
+    report("counters", "Who holds perf events on this node", [&] { return counters(common_); });
+    command(&app_, "metrics", "Print metrics for Prometheus",
+            [&] { return metrics(common_, output_); })
+        ->add_option("-o,--output", output_, "Replace this file atomically instead")
+        ->type_name("FILE");
+  }
+
+  void addHistory() {
+    CLI::App* app = report("history", "List the runs that have ended",
+                           [&] { return history(common_, history_); });
+    Query& query = history_.query;
+    app->add_flag("--csv", history_.csv, "Print CSV")->excludes("--json");
+    app->add_flag("-a,--all", history_.all,
+                  "Every record; with no filter, the default is the last 20");
+    app->add_option("-n,--limit", query.limit, "The last so many; with --after, the first")
+        ->check(CLI::Range(std::int64_t{0}, INT64_MAX).description(""));
+    app->add_option("--since", query.since,
+                    "Ended at or after: 2026-03-01, 14:30, yesterday, \"2h ago\"")
+        ->type_name("TIME");
+    app->add_option("--until", query.until, "Ended before")->type_name("TIME");
+    app->add_option("--owner", query.owner, "The job's owner");
+    app->add_option("--job", query.job, "A job, such as 14.0, or a cluster, such as 14");
+    app->add_option("--status", query.status, "How it ended")
+        ->check(CLI::IsMember({"finished", "failed", "lost"}));
+    app->add_flag_callback(
+        "--wasteful", [&] { query.verdict = "wasteful"; },
+        "Runs that used less than half of their grant");
+    app->add_flag_callback(
+           "--starved", [&] { query.verdict = "starved"; }, "Runs that their grant held back")
+        ->excludes("--wasteful");
+    addChoice<SortBy>(app, "--sort", query.sort, "The order, rising");
+    app->add_flag("-r,--reverse", query.reverse, "Falling order");
+    addChoice<GroupBy>(app, "--by", history_.by, "Totals for each group")
+        ->excludes("--sort")
+        ->excludes("--reverse")
+        ->excludes("--limit");
+    app->add_option("--after", query.after, "What has come since this cursor, or \"start\"")
+        ->type_name("CURSOR")
+        ->excludes("--sort")
+        ->excludes("--reverse");
+    CLI::Option* windows =
+        app->add_flag("--windows", history_.windows, "List benchmark windows instead");
+    for (const char* other : {"--owner", "--job", "--status", "--wasteful", "--starved", "--sort",
+                              "--reverse", "--by", "--after"})
+      windows->excludes(other);
+  }
+
+  void addExclusive() {
+    CLI::App* app = command(&app_, "exclusive", "Run a command with the node to itself",
+                            [&] { return exclusive(common_, exclusive_); });
+    app->add_flag("--drain", "Wait for the jobs to end (the default)");
+    app->add_flag("--freeze", exclusive_.freeze, "Suspend the jobs, and start at once")
+        ->excludes("--drain");
+    app->add_option("--timeout", exclusive_.timeout,
+                    "The longest that waiting and running may take: 90, 15m, 1h30m")
+        ->type_name("T");
+    app->add_flag("--admit", exclusive_.admit, "Let in every new container that no scheduler sent");
+    app->add_flag("--publish", exclusive_.publish,
+                  "Keep the `Name = value` lines that the command prints");
+    app->add_flag("--counters", exclusive_.counters, "Refuse if anything else holds perf events");
+    app->add_flag("--force", exclusive_.force, "Name the holders, and go on")->needs("--counters");
+    app->add_option("command", exclusive_.command, "The command and its arguments, after --");
+  }
+
+  void addAdministration() {
+    CLI::App* app = report("doctor", "Check the node, and run a trial container",
+                           [&] { return doctor(common_, doctor_); });
+    app->add_option("--config", doctor_.candidate, "Check a config before it is deployed")
+        ->type_name("FILE");
+    app->add_flag("--no-trial", doctor_.no_trial, "Run no container");
+
+    app = command(&app_, "setup", "Connect Docker, Podman or HTCondor; restarts nothing", [&] {
+      setup_.config_file = absolute(common_.source.file);
+      setup_.root = canonical(Path(root_));
+      return setup(integration_, setup_, setup_action_);
+    });
+    addChoice<Integration>(app, "what", integration_, "What to connect")->required();
+    app->add_flag("--undo", setup_.undo, "Take it back");
+    app->add_flag_callback(
+        "--dry-run", [&] { setup_action_ = SetupAction::diff; }, "Show a diff, and write nothing");
+    app->add_flag_callback(
+           "--print", [&] { setup_action_ = SetupAction::print; },
+           "Print the fragments, for Puppet or Ansible")
+        ->excludes("--undo")
+        ->excludes("--dry-run");
+    app->add_option("--root", root_, "Work on the tree in this folder")
+        ->check(CLI::ExistingDirectory);
+    app->add_flag("--htcondor-only", setup_.htcondor_only,
+                  "Send HTCondor's jobs through runslot, and no other container");
+
+    app = app_.add_subcommand("condor", "What HTCondor calls")->require_subcommand(1);
+    command(app, "cron", "Publish the node's attributes and the jobs' usage", [&] {
+      return condorCron(common_, once_);
+    })->add_flag("--once", once_, "Print them once, and exit");
+    command(app, "prepare", "Requeue the job on standard input if the node is faulty",
+            [&] { return condorPrepare(common_); });
+  }
+
+  // For the static programs. Those of an earlier release may call these, so they only ever grow.
+  void addInternals() {
+    CLI::App* app = app_.add_subcommand("internal")->group("")->require_subcommand(1);
+    command(app, "topology", "", [] {
+      print(discoverTopology().toString());
+      return 0;
+    });
+    command(app, "systemd", "", [] {
+      performUnitCalls(parseJson(readAll(0, "standard input"), "the calls"));
+      return 0;
+    });
+  }
+
+  // What follows "--" is a command of the user's, which the parser must not interpret.
+  int takeCommand(int argc, char** argv) {
+    char** const end = argv + argc;
+    char** const dashes = std::find(argv, end, std::string_view("--"));
+    if (dashes == end || std::find(argv, dashes, std::string_view("exclusive")) == dashes)
+      return argc;
+    exclusive_.command.assign(dashes + 1, end);
+    return static_cast<int>(dashes - argv);
+  }
+
+  CLI::App app_{"CPU grants, perf_event isolation and exact usage for batch containers", "runslot"};
+  std::function<int()> action_;
+  std::optional<std::string> config_;
+  Colour colour_ = Colour::automatic;
+  Common common_;
+  std::string operand_;
+  std::optional<std::string> output_;
+  bool node_only_ = false;
+  bool once_ = false;
+  HistoryOptions history_;
+  ExclusiveOptions exclusive_;
+  DoctorOptions doctor_;
+  Integration integration_{};
+  SetupRequest setup_;
+  std::string root_ = "/";
+  SetupAction setup_action_ = SetupAction::write;
+};
+
+}  // namespace
+}  // namespace runslot
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if the options above
+                                   // contradict each other
+  return runslot::Program().run(argc, argv);
+}

@@ -1,0 +1,223 @@
+#include "cli/setup/plan.h"
+#include "core/base/files.h"
+#include "core/base/subprocess.h"
+#include "core/policy/config.h"
+
+namespace runslot {
+namespace {
+
+using Daemon = nlohmann::ordered_json;  // the admin's order of keys stays
+
+constexpr const char* kDaemonFile = "/etc/docker/daemon.json";
+// The files as they were before and after, for --undo.
+constexpr const char* kMemoFile = "/var/lib/runslot/setup-docker.json";
+constexpr const char* kRuntimeName = "runslot";
+constexpr const char* kReloadDocker =
+    "Run `systemctl reload docker` to apply it. Running containers go on.";
+
+Daemon readDaemon(const SetupRequest& request) {
+  const std::string text = request.read(kDaemonFile).value_or("");
+  if (trim(text).empty() || trim(text) == "\xef\xbb\xbf") return Daemon::object();
+  const Json checked = parseJson(text, request.place(kDaemonFile));
+  const Json& runtimes = lookup(checked, "runtimes");
+  const Json& name = lookup(checked, "default-runtime");
+  if (!checked.is_object() || !(runtimes.is_null() || runtimes.is_object()) ||
+      !(name.is_null() || name.is_string())) {
+    throw Error(cat(request.place(kDaemonFile), " is not as Docker wants it"),
+                R"(make it an object, with "runtimes" an object and "default-runtime" a name)");
+  }
+  return Daemon::parse(text);
+}
+
+// The command line of the dockerd that uses this daemon.json, if it runs.
+std::optional<std::string> runningDockerd(const SetupRequest& request) {
+  const auto pid = parseNumber<pid_t>(trim(request.read("/run/docker.pid").value_or("")));
+  return pid && request.root == "/" ? readIfPresent(cat("/proc/", *pid, "/cmdline")) : std::nullopt;
+}
+
+// dockerd refuses to start when a flag and its file set the same thing.
+void requireNoRuntimeFlags(const SetupRequest& request) {
+  std::vector<std::pair<std::string, std::string>> sources{
+      {"the running dockerd", runningDockerd(request).value_or("")}};
+  std::vector<Path> files{"/etc/default/docker", "/etc/sysconfig/docker"};
+  for (const Path folder : {"/etc/systemd/system", "/run/systemd/system", "/usr/lib/systemd/system",
+                            "/lib/systemd/system"}) {
+    files.push_back(folder / "docker.service");
+    for (const std::string& name : listFolder(request.place(folder / "docker.service.d"))) {
+      if (name.ends_with(".conf")) files.push_back(folder / "docker.service.d" / name);
+    }
+  }
+  for (const Path& file : files)
+    sources.emplace_back(request.place(file), request.read(file).value_or(""));
+  for (const auto& [where, text] : sources) {
+    for (const auto line : split(text, '\n')) {
+      for (const char* flag : {"--add-runtime", "--default-runtime"}) {
+        if (trim(line).find_first_of("#;") == 0 || line.find(flag) == std::string_view::npos)
+          continue;
+        throw Error(cat(where, " gives dockerd the flag ", flag,
+                        ", and it would not start with runtimes in daemon.json too"),
+                    "move its runtimes to daemon.json, and run this again");
+      }
+    }
+  }
+}
+
+Daemon ownEntry(const SetupRequest& request) {
+  Daemon entry{{"path", sibling("runslot-runtime").native()}};
+  if (request.config_file != kDefaultConfigFile)
+    entry["runtimeArgs"] = {cat("--runslot-config=", request.config_file)};
+  return entry;
+}
+
+// The program behind Docker's default runtime, unless that is its plain runc.
+std::optional<std::string> programToChain(const Daemon& daemon) {
+  const std::string name = daemon.value("default-runtime", "runc");
+  if (name == "runc" || name == "io.containerd.runc.v2" || name == kRuntimeName || name.empty())
+    return std::nullopt;
+  const Json entry =
+      Json::parse(daemon.dump()).value("runtimes", Json::object()).value(name, Json());
+  if (!lookup(entry, "path").is_string() || !lookup(entry, "runtimeArgs").empty()) {
+    throw Error(
+        cat("Docker's default runtime ", inQuotes(name),
+            " is not a plain program, and so cannot be chained"),
+        R"(put it and its arguments in a script, and give that as its "path" in daemon.json)");
+  }
+  if (Path(entry["path"].get<std::string>()).filename() == "runslot-runtime") return std::nullopt;
+  return entry["path"];
+}
+
+class Memo {
+ public:
+  explicit Memo(const SetupRequest& request)
+      : request_(request),
+        stored_(readStoredJson(request.place(kMemoFile)).value_or(Json::object())) {}
+
+  // The first "before" holds while the admin has changed nothing in between.
+  FileChange noted(const Path& file, const std::string& text) {
+    if (request_.read(file) != text)
+      stored_[file] = {{"before", untouched(file) ? before(file) : request_.read(file)},
+                       {"after", text}};
+    return {file, text};
+  }
+  [[nodiscard]] bool knows(const Path& file) const { return stored_.contains(file); }
+  [[nodiscard]] bool untouched(const Path& file) const {
+    return knows(file) && stored_[file]["after"] == Json(request_.read(file));
+  }
+  [[nodiscard]] std::optional<std::string> before(const Path& file) const {
+    return knows(file) ? lookupAs<std::string>(stored_[file], "before") : std::nullopt;
+  }
+
+  Json& defaultRuntime() { return stored_["default-runtime"]; }
+  [[nodiscard]] FileChange saved() const { return {kMemoFile, dump(stored_, 2) + '\n'}; }
+
+ private:
+  const SetupRequest& request_;
+  Json stored_;
+};
+
+void restoreDefault(Daemon& daemon, const Json& name) {
+  if (daemon.value("default-runtime", "") != kRuntimeName) return;
+  if (name.is_string()) {
+    daemon["default-runtime"] = name.get<std::string>();
+  } else {
+    daemon.erase("default-runtime");
+  }
+}
+
+SetupPlan planInstall(const SetupRequest& request, Daemon daemon, Memo& memo) {
+  requireNoRuntimeFlags(request);
+  SetupPlan plan{{}, {kReloadDocker}};
+  const Daemon before = daemon;
+  if (const auto program = programToChain(daemon)) {
+    const std::string text = request.read(request.config_file).value_or("");
+    const std::string current = parseConfig(text, request.place(request.config_file)).runtime;
+    if (current != *program && Path(current).filename() != "runc") {
+      throw Error(
+          cat("Docker's default runtime is ", *program, ", but runslot's config names ", current),
+          "make the two agree, and run this again");
+    }
+    if (current != *program)
+      plan.changes.push_back(memo.noted(request.config_file, withRuntime(text, *program)));
+    plan.advice.push_back(cat("runslot passes each container on to ", *program, '.'));
+  }
+  if (daemon.value("default-runtime", "") != kRuntimeName) {
+    memo.defaultRuntime() = daemon.contains("default-runtime")
+                                ? Json(daemon["default-runtime"].get<std::string>())
+                                : Json();
+  }
+  daemon["runtimes"][kRuntimeName] = ownEntry(request);
+  if (request.htcondor_only) {
+    restoreDefault(daemon, memo.defaultRuntime());
+    plan.advice.emplace_back(
+        "Then run `runslot setup htcondor`, which makes its jobs ask for this runtime.");
+  } else {
+    daemon["default-runtime"] = kRuntimeName;
+  }
+  if (daemon != before) plan.changes.push_back(memo.noted(kDaemonFile, daemon.dump(2) + '\n'));
+  if (!plan.changes.empty()) plan.changes.insert(plan.changes.begin(), memo.saved());
+  return plan;
+}
+
+int containersNamingUs(const SetupRequest& request, const Daemon& daemon) {
+  const Path folder = request.place(daemon.value("data-root", "/var/lib/docker")) / "containers";
+  const Strings ids = listFolder(folder);
+  return static_cast<int>(std::count_if(ids.begin(), ids.end(), [&](const std::string& id) {
+    return lookup(readStoredJson(folder / id / "hostconfig.json").value_or(Json()), "Runtime") ==
+           kRuntimeName;
+  }));
+}
+
+SetupPlan planUndo(const SetupRequest& request, Daemon daemon, Memo& memo) {
+  if (!daemon.contains("runtimes") || !daemon["runtimes"].contains(kRuntimeName)) return {};
+  SetupPlan plan{{}, {kReloadDocker}};
+  // Until it is reloaded, dockerd goes on making containers that name us.
+  const bool more_may_come =
+      runningDockerd(request) && daemon.value("default-runtime", "") == kRuntimeName;
+  const int named = containersNamingUs(request, daemon);
+  restoreDefault(daemon, memo.defaultRuntime());
+  if (named > 0 || more_may_come) {
+    const std::string program =
+        salvageConfig(request.read(request.config_file).value_or("")).runtime;
+    daemon["runtimes"][kRuntimeName] = {{"path", program}};
+    const FileChange change = memo.noted(kDaemonFile, daemon.dump(2) + '\n');
+    plan.changes = {memo.saved(), change};
+    plan.advice.push_back(cat("The runtime name \"runslot\" stays, and now means ", program,
+                              ", since containers may still name it (", named,
+                              " now). Run --undo again once they are removed."));
+    return plan;
+  }
+  daemon["runtimes"].erase(kRuntimeName);
+  if (daemon["runtimes"].empty()) daemon.erase("runtimes");
+  const auto original = memo.before(kDaemonFile);
+  const bool exact =
+      memo.untouched(kDaemonFile) && original.value_or("").find("\"runslot\"") == std::string::npos;
+  plan.changes.push_back({kDaemonFile, exact ? original : daemon.dump(2) + '\n'});
+  if (memo.untouched(request.config_file))
+    plan.changes.push_back({request.config_file, memo.before(request.config_file)});
+  plan.changes.push_back({kMemoFile, std::nullopt});
+  return plan;
+}
+
+}  // namespace
+
+SetupPlan planDocker(const SetupRequest& request) {
+  Memo memo(request);
+  return (request.undo ? planUndo : planInstall)(request, readDaemon(request), memo);
+}
+
+std::string dockerFragment(const SetupRequest& request) {
+  Daemon fragment;
+  fragment["runtimes"][kRuntimeName] = ownEntry(request);
+  if (!request.htcondor_only) fragment["default-runtime"] = kRuntimeName;
+  return fragment.dump(2) + '\n';
+}
+
+bool dockerUsesUsOnRequestOnly(const SetupRequest& request) {
+  const Json daemon = readStoredJson(request.place(kDaemonFile)).value_or(Json());
+  return lookupAs<std::string>(daemon, "runtimes/runslot/path")
+             .value_or("")
+             .ends_with("runslot-runtime") &&
+         lookup(daemon, "default-runtime") != kRuntimeName;
+}
+
+}  // namespace runslot

@@ -1,0 +1,62 @@
+#include <regex>
+
+#include "cli/setup/plan.h"
+#include "core/base/files.h"
+#include "core/base/subprocess.h"
+#include "core/policy/config.h"
+
+namespace runslot {
+namespace {
+
+constexpr const char* kPodmanDropIns = "/etc/containers/containers.conf.d";
+constexpr const char* kOwnDropIn = "zz-runslot.conf";
+constexpr const char* kHooksFolder = "/etc/containers/oci/hooks.d";
+
+// The hooks_dir that Podman would use without our drop-in. The last file to set it wins.
+Strings hookFolders(const SetupRequest& request) {
+  std::vector<Path> files{"/usr/share/containers/containers.conf",
+                          "/etc/containers/containers.conf"};
+  for (const std::string& name : listFolder(request.place(kPodmanDropIns))) {
+    if (name.ends_with(".conf") && name != kOwnDropIn) files.push_back(Path(kPodmanDropIns) / name);
+  }
+  Strings folders{"/usr/share/containers/oci/hooks.d"};
+  const std::regex comment("#.*");
+  const std::regex setting(R"(\bhooks_dir\s*=\s*\[([^\]]*)\])");
+  const std::regex item(R"(["']([^"']+)["'])");
+  for (const Path& file : files) {
+    const std::string text = std::regex_replace(request.read(file).value_or(""), comment, "");
+    if (std::smatch list; std::regex_search(text, list, setting)) {
+      folders.assign(std::sregex_token_iterator(list[1].first, list[1].second, item, 1), {});
+    }
+  }
+  return folders;
+}
+
+}  // namespace
+
+SetupPlan planPodman(const SetupRequest& request) {
+  const Path hook_file = Path(kHooksFolder) / "runslot.json";
+  const Path drop_in = Path(kPodmanDropIns) / kOwnDropIn;
+  const std::string reload =
+      "Nothing needs a reload. Podman reads its hooks each time that a container starts.";
+  if (request.undo) return {{{hook_file, std::nullopt}, {drop_in, std::nullopt}}, {reload}};
+
+  Strings args{"runslot-hook", "precreate"};
+  if (request.config_file != kDefaultConfigFile)
+    args.push_back(cat("--runslot-config=", request.config_file));
+  const Json hook{{"version", "1.0.0"},
+                  {"hook", {{"path", sibling("runslot-hook")}, {"args", args}}},
+                  {"when", {{"always", true}}},
+                  {"stages", {"precreate"}}};
+  SetupPlan plan{{{hook_file, dump(hook, 2) + '\n'}}, {reload}};
+  if (Strings folders = hookFolders(request);
+      std::count(folders.begin(), folders.end(), kHooksFolder) == 0) {
+    folders.emplace_back(kHooksFolder);
+    plan.changes.push_back(
+        {drop_in,
+         cat("# Written by `runslot setup podman`.\n[engine]\nhooks_dir = ", dump(folders), '\n')});
+  }
+  return plan;
+}
+
+}  // namespace runslot

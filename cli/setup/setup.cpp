@@ -1,0 +1,71 @@
+#include "cli/setup/setup.h"
+
+#include "cli/text/output.h"
+#include "core/base/files.h"
+#include "core/base/subprocess.h"
+
+namespace runslot {
+namespace {
+
+SetupPlan planFor(Integration integration, const SetupRequest& request) {
+  if (integration == Integration::docker) return planDocker(request);
+  return integration == Integration::podman ? planPodman(request) : planCondor(request);
+}
+
+void printDiff(const SetupRequest& request, const FileChange& change) {
+  const Path file = request.place(change.file);
+  const Captured diff = capture({findProgram("diff").value_or("diff"), "-u", "--label", file,
+                                 "--label", file, present(file) ? file : "/dev/null", "-"},
+                                10s, change.text.value_or(""));
+  if (diff.code > 1) throw Error(cat("cannot compare ", file), printable(trim(diff.err)));
+  print(diff.out);
+}
+
+void carryOut(const SetupRequest& request, const FileChange& change) {
+  const Path named = request.place(change.file);
+  // A link that the admin made stays, and its target changes.
+  const Path file = request.root == "/" ? weakly_canonical(named) : named;
+  if (!change.text) {
+    removeFile(named);
+  } else {
+    makeFolder(file.parent_path(), 0755);
+    const mode_t mode = change.file.native().starts_with("/var/") ? 0600 : 0644;
+    replaceFile(file, *change.text,
+                present(file) ? optionsOf(file, Keep::synced) : FileOptions{mode, Keep::synced});
+  }
+  printLine(cat(change.text ? "Wrote " : "Removed ", named));
+}
+
+}  // namespace
+
+std::optional<std::string> SetupRequest::read(const Path& file) const {
+  return readIfPresent(place(file));
+}
+
+int setup(Integration integration, const SetupRequest& request, SetupAction action) {
+  if (action == SetupAction::print && integration == Integration::docker) {
+    print(dockerFragment(request));
+    return 0;
+  }
+  SetupPlan plan = planFor(integration, request);
+  if (action == SetupAction::print) {
+    for (const FileChange& change : plan.changes) {
+      tell(cat("for ", change.file, ':'));
+      print(change.text.value_or(""));
+    }
+    return 0;
+  }
+  std::erase_if(plan.changes,
+                [&](const FileChange& change) { return request.read(change.file) == change.text; });
+  for (const FileChange& change : plan.changes) {
+    if (action == SetupAction::write) carryOut(request, change);
+    if (action == SetupAction::diff && change.file.native().starts_with("/etc/"))
+      printDiff(request, change);
+  }
+  if (plan.changes.empty()) printLine("Nothing to change.");
+  for (const std::string& line : plan.advice)
+    (action == SetupAction::write ? printLine : tell)(line);
+  return 0;
+}
+
+}  // namespace runslot

@@ -1,0 +1,160 @@
+#include "cli/commands.h"
+#include "cli/text/figures.h"
+#include "cli/text/node_map.h"
+#include "cli/text/table.h"
+#include "core/kernel/host.h"
+#include "core/lifecycle/finish.h"
+#include "core/lifecycle/health.h"
+#include "core/node/machine.h"
+
+namespace runslot {
+namespace {
+
+std::string stateOf(const Run& run) {
+  if (run.held()) return "waiting";
+  if (run.suspension.paused) return "paused";
+  if (run.suspension.frozen) return "frozen";
+  if (!run.start) return "created";
+  if (!run.enforced()) return "observed";
+  return run.claim.overflow ? "overflow" : run.claim.in_window ? "window" : "running";
+}
+
+// A container as `status` shows it. Only root can read its run.
+struct Occupant {
+  Claim claim;
+  std::optional<Run> run;
+  Json record;
+};
+
+std::vector<Occupant> occupantsOf(const StateDir& dir, const NodeState& state) {
+  std::vector<Occupant> occupants;
+  for (const Claim& claim : state.claims) {
+    Occupant& each = occupants.emplace_back(
+        Occupant{claim, ::geteuid() == 0 ? dir.loadRun(claim.run) : std::nullopt, {}});
+    if (!each.run) continue;
+    each.run->claim = claim;
+    each.record = liveRecord(dir, *each.run);
+    each.record["state"] = stateOf(*each.run);
+    each.record["owns"] = claim.own;
+    each.record["borrows"] = claim.cpus - claim.own;
+  }
+  return occupants;
+}
+
+// Cores in use just now, from two readings a moment apart.
+std::vector<Json> currentUse(const std::vector<Occupant>& occupants) {
+  std::vector<std::pair<Nanos, std::optional<Nanos>>> before;
+  const auto reading = [](const Occupant& each) {
+    return each.run ? readCpuTotal(each.run->envelope.cgroup) : std::nullopt;
+  };
+  before.reserve(occupants.size());
+  for (const Occupant& each : occupants) before.emplace_back(uptime(), reading(each));
+  std::this_thread::sleep_for(200ms);
+  std::vector<Json> use;
+  for (const Occupant& each : occupants) {
+    const auto& [time, cpu] = before[use.size()];
+    const auto after = reading(each);
+    use.push_back(cpu && after ? Json(toSeconds(*after - *cpu) / toSeconds(uptime() - time))
+                               : Json());
+  }
+  return use;
+}
+
+std::string occupantTable(const std::vector<Occupant>& occupants, const Screen& screen) {
+  const std::vector<Json> use = currentUse(occupants);
+  const bool wide = screen.columns >= 100;
+  Table table(
+      {"", "JOB", "OWNER", "STATE", ">CPUS", "OWNS", "BORROWS", ">NOW", ">AVG", ">MEM", ">TIME"});
+  for (const Occupant& each : occupants) {
+    const Claim& claim = each.claim;
+    const auto field = [&](const char* path) -> const Json& { return lookup(each.record, path); };
+    const std::string name = !each.run ? "" : each.run->job.id.value_or(each.run->id.substr(0, 12));
+    const CpuSet borrowed = claim.cpus - claim.own;
+    const bool listable = borrowed.toString().size() <= (wide ? 15 : 8);
+    table.add(
+        {claim.own.empty() ? "+" : std::string(1, markOf(table.rows())), name,
+         shortened(asText(field("job/owner")), wide ? 12 : 8), asText(field("state")),
+         claim.granted_milli > 0 ? decimal(static_cast<double>(claim.granted_milli) / 1000) : "",
+         shortened(claim.own.toString(), 15),
+         listable ? borrowed.toString() : counted(borrowed.size(), "CPU"),
+         asCores(use[table.rows()]), wide ? asCores(field("cpu/average")) : "",
+         asBytes(field("memory/peak_bytes")), wide ? asDuration(field("wall_seconds")) : ""});
+  }
+  return table.toString();
+}
+
+Json nodeSummary(const Health& health, const NodeState& state, const Site& site) {
+  Json windows = Json::array();
+  for (const Window& window : health.windows) {
+    windows.push_back(
+        {{"window", window.id},
+         {"user", window.user},
+         {"command", window.command},
+         {"mode", window.quieting},
+         {"queued", rfc3339(window.queued.since_epoch)},
+         {"started", window.opened ? Json(rfc3339(window.opened->since_epoch)) : Json()}});
+  }
+  return {{"host", hostName()},
+          {"mode", health.config.policy.mode},
+          {"placement", health.config.policy.placement},
+          {"cpus", site.topology.cpus},
+          {"reserved", site.reserved},
+          {"isolated", site.isolated},
+          {"free", freeCpus(state, site)},
+          {"containers", state.claims.size()},
+          {"closed", health.closure()},
+          {"fault", health.fault},
+          {"windows", windows},
+          {"scores", health.scores}};
+}
+
+void printNode(const Health& health, const NodeState& state, const Site& site,
+               const Screen& screen) {
+  printLine(cat(hostName(), ": ", freeCpus(state, site).size(), " of ",
+                counted(site.grantable().size(), "CPU"), " free, ",
+                counted(static_cast<double>(state.claims.size()), "container"), ", ",
+                nameOf(health.config.policy.mode), ", ", nameOf(health.config.policy.placement)));
+  if (health.fault) printLine(screen.painted(cat("Faulty: ", printable(*health.fault)), "31"));
+  if (const auto closure = health.closure())
+    printLine(screen.painted(cat("Closed: ", *closure), "33"));
+  for (const Window& window : health.windows) {
+    const char* stage = window.opened                      ? "running"
+                        : &window == health.windows.data() ? "emptying the node"
+                                                           : "queued";
+    printLine(shortened(
+        printable(cat("Window of ", window.user, ", ", stage, ", ",
+                      asDuration(toSeconds(window.deadline - uptime())),
+                      " left at most: ", window.run ? "a job" : join(window.command, " "))),
+        screen.columns));
+  }
+  for (const auto& [name, score] : health.scores)
+    printLine(
+        cat("Score ", name, " = ", asText(score.value), ", from ", asLocalTime(score.published)));
+  print('\n' + drawNode(state, site, screen));
+}
+
+}  // namespace
+
+int status(const Common& common, bool node_only) {
+  const Config config = openNode(common.source);
+  const StateDir dir(config.state_dir);
+  const Machine machine = loadMachine(dir, Caching::read_only);
+  const Site site{machine.topology, machine.isolated, config.reserved_cpus};
+  const NodeState state = dir.loadNode().value_or(place({}, site, uptime()));
+  if (common.json && node_only) {
+    printJson(nodeSummary(checkHealth(common.source), state, site));
+    return 0;
+  }
+  if (!common.json) printNode(checkHealth(common.source), state, site, common.screen);
+  if (node_only || state.claims.empty()) return 0;
+  if (common.json && ::geteuid() != 0)
+    throw Error("only root may see the containers' records", "run as root, or add --node");
+  const std::vector<Occupant> occupants = occupantsOf(dir, state);
+  if (!common.json) print('\n' + occupantTable(occupants, common.screen));
+  for (const Occupant& each : occupants) {
+    if (common.json && each.run) printJson(each.record);
+  }
+  return 0;
+}
+
+}  // namespace runslot

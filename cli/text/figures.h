@@ -1,0 +1,23 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "core/base/json.h"
+
+// A record's values as people read them. Null is "-".
+namespace runslot {
+
+[[nodiscard]] std::string asText(const Json& value);
+[[nodiscard]] std::string asDuration(const Json& seconds);  // "0.52s", "3m07s", "2d04h"
+[[nodiscard]] std::string asBytes(const Json& bytes);       // "1.5G", in powers of 1024
+[[nodiscard]] std::string asCores(const Json& cores);
+[[nodiscard]] std::string asPercent(const Json& share);
+// An RFC 3339 time in the local zone, by strftime's format.
+[[nodiscard]] std::string asLocalTime(const Json& time, const char* format = "%F %T");
+
+// The number, if the user has no name.
+[[nodiscard]] std::string userName(uid_t uid);
+
+}  // namespace runslot

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "cli/text/output.h"
+#include "core/policy/placement.h"
+
+namespace runslot {
+
+// The letter that stands for the claim at this index. Letters repeat after Z.
+[[nodiscard]] char markOf(std::size_t claim);
+
+// One character for each CPU, grouped by core, L3 domain and NUMA node, and then a legend.
+[[nodiscard]] std::string drawNode(const NodeState& state, const Site& site, const Screen& screen);
+
+}  // namespace runslot

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "core/base/json.h"
+
+namespace runslot {
+
+// The startd's configuration: the two cron jobs, the gate, and the hook that requeues a job.
+// `config` is empty for the default one. `own_runtime` is for a node where we are not Docker's
+// default runtime.
+[[nodiscard]] std::string condorConfig(const Path& runslot, const Path& config, bool own_runtime);
+
+// A cron job's output that gives these attributes to every slot.
+[[nodiscard]] std::string machineAd(const Json& attributes);
+
+// Whether the job in this ad would reach Docker.
+[[nodiscard]] bool wantsDocker(std::string_view job_ad);
+
+// A prepare hook's output that sends its job back to the queue, and not on hold.
+[[nodiscard]] std::string requeueAd(std::string_view why);
+
+// Makes the startd tell the collector that it takes jobs again, which it would put off for minutes.
+void announceReopening();
+
+}  // namespace runslot

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/base/json.h"
+
+namespace runslot {
+
+enum class Abi { native, x86, x32 };
+constexpr auto namesOf(Abi /*tag*/) { return nameList("native", "x86", "x32"); }
+
+// The ABIs through which this build can make a call.
+[[nodiscard]] std::vector<Abi> callableAbis();
+
+// The arguments of perf_event_open that say what is watched, as they stand in the registers.
+struct PerfCall {
+  std::uint64_t pid = 0;
+  std::uint64_t cpu = UINT64_MAX;
+  std::uint64_t group = UINT64_MAX;
+  std::uint64_t flags = 0;
+  Abi abi = Abi::native;
+};
+
+// An OCI seccomp profile, compiled by libseccomp the way that runc does it.
+class SeccompFilter {
+ public:
+  // Null is no profile.
+  explicit SeccompFilter(const Json& profile);
+
+  // Makes the call in a child under the filter. It names no event, so nothing is ever opened.
+  [[nodiscard]] bool letsThrough(const PerfCall& call) const;
+
+ private:
+  std::string program_;
+};
+
+}  // namespace runslot
