@@ -133,7 +133,7 @@ class Program {
   void addExclusive() {
     CLI::App* app = command(&app_, "exclusive", "Run a command with the node to itself",
                             [&] { return exclusive(common_, exclusive_); });
-    app->add_flag("--drain", "Wait for the jobs to end (the default)");
+    app->add_flag("--drain")->description("Wait for the jobs to end (the default)");
     app->add_flag("--freeze", exclusive_.freeze, "Suspend the jobs, and start at once")
         ->excludes("--drain");
     app->add_option("--timeout", exclusive_.timeout,

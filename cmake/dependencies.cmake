@@ -18,6 +18,7 @@ endforeach()
 
 function(runslot_link_statically target)
   if(RUNSLOT_STATIC)
-    target_link_options(${target} PRIVATE -static-pie)
+    # SQLite refers to dlopen for its extensions, which stay off.
+    target_link_options(${target} PRIVATE -static-pie LINKER:--wrap=dlopen,--defsym=__wrap_dlopen=abort)
   endif()
 endfunction()

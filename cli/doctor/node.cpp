@@ -75,7 +75,7 @@ void checkKernel(Findings& findings, const Config& config) {
     requireControllers(view);
     findings.pass(view.root.v2 ? "v2, with cpu and cpuset" : "v1, with cpu and cpuset");
     const std::string unified = view.root.read(kUnified, "cgroup.controllers").value_or("");
-    for (const std::string name :
+    for (const std::string& name :
          view.root.v2 ? Strings{"memory"} : Strings{"cpuacct", "memory", "freezer"}) {
       if (view.root.v2 ? unified.find(name) != std::string::npos : view.root.folders.contains(name))
         continue;

@@ -83,7 +83,7 @@ std::optional<std::string> programToChain(const Daemon& daemon) {
         R"(put it and its arguments in a script, and give that as its "path" in daemon.json)");
   }
   if (Path(entry["path"].get<std::string>()).filename() == "runslot-runtime") return std::nullopt;
-  return entry["path"];
+  return entry["path"].get<std::string>();
 }
 
 class Memo {
