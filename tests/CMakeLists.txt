@@ -1,0 +1,2 @@
+add_executable(job job/job.cpp)
+runslot_link_statically(job)

@@ -1,0 +1,148 @@
+"""The programs under test, and what the kernel says of processes and cgroups."""
+import os
+import select
+import signal
+import subprocess
+import time
+from pathlib import Path
+from typing import Any, Callable, Optional, TypeVar, Union
+
+T = TypeVar("T")
+Json = dict[str, Any]
+Word = Union[str, int, float, Path]
+Result = subprocess.CompletedProcess[str]
+
+SOURCE = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("RUNSLOT_BIN", SOURCE / "build/test/bin"))
+CGROUPS = Path("/sys/fs/cgroup")
+V2 = (CGROUPS / "cgroup.controllers").exists()
+CPUS = sorted(os.sched_getaffinity(0))
+# Only a throw-away guest has its CPUs, mounts and services changed.
+IN_GUEST = Path("/mnt/io/script").exists()
+PATIENCE = 120 if IN_GUEST else 20
+
+
+def run(*argv: Word, check: bool = True, **options: Any) -> Result:
+    options.setdefault("timeout", 3 * PATIENCE)
+    result = subprocess.run([str(word) for word in argv], capture_output=True, text=True, **options)
+    assert not check or result.returncode == 0, f"{argv} gave {result.returncode}: {result.stderr}"
+    return result
+
+
+def until(condition: Callable[[], Optional[T]], limit: float = PATIENCE) -> T:
+    deadline = time.monotonic() + limit
+    pause = 0.002
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out after {limit} s"
+        time.sleep(pause)
+        pause = min(2 * pause, 0.25 if IN_GUEST else 0.05)
+    return value
+
+
+def uptime() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def cpu_set(text: str) -> set[int]:
+    ranges = [part.split("-") for part in text.strip().split(",") if part]
+    return {cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)}
+
+
+def cpu_list(cpus: list[int]) -> str:
+    return ",".join(map(str, cpus))
+
+
+def read(file: Path) -> str:
+    """Empty if the file, its process or its cgroup is gone."""
+    try:
+        return file.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def wait_for_exit(pid: int, limit: float = PATIENCE) -> bool:
+    try:
+        fd = os.pidfd_open(pid)
+    except OSError:
+        return True
+    ended = select.select([fd], [], [], limit)[0]
+    os.close(fd)
+    return bool(ended)
+
+
+def kill(pid: int, number: int = signal.SIGKILL) -> None:
+    try:
+        os.kill(pid, number)
+    except ProcessLookupError:
+        return
+    assert number != signal.SIGKILL or wait_for_exit(pid)
+
+
+def processes_naming(folder: Path) -> dict[int, str]:
+    """The live processes that have the folder on their command line, with their names."""
+    found = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        if f"{folder}/" in read(Path("/proc", name, "cmdline")):
+            found[int(name)] = read(Path("/proc", name, "comm")).strip()
+    return found
+
+
+def cgroups_of(pid: Word) -> dict[str, Path]:
+    """The folder of a process's cgroup for each mounted controller; "" is cgroup v2."""
+    folders = {}
+    for line in read(Path(f"/proc/{pid}/cgroup")).splitlines():
+        _, controllers, path = line.split(":", 2)
+        for name in controllers.split(","):
+            mount = CGROUPS if V2 else CGROUPS / (name.removeprefix("name=") or "unified")
+            if mount.exists():
+                folders[name] = mount / path.lstrip("/")
+    return folders
+
+
+def cpu_seconds_in(folder: Path) -> float:
+    if V2:
+        return int((folder / "cpu.stat").read_text().split()[1]) / 1e6
+    return int((folder / "cpuacct.usage").read_text()) / 1e9
+
+
+class Parent:
+    """A cgroup of our own, below which containers go."""
+
+    def __init__(self, name: str, systemd: bool = False) -> None:
+        self.systemd = systemd
+        self.path = f"{name}.slice" if systemd else f"/{name}" if IN_GUEST else name
+        own = cgroups_of("self")
+        if IN_GUEST:
+            own = {key: CGROUPS / ("" if V2 else key.removeprefix("name=") or "unified") for key in own}
+        elif V2:
+            own = {"": own[""] if own[""] == CGROUPS else own[""].parent}
+        self.folders = {key: folder / self.path.lstrip("/") for key, folder in own.items()}
+
+    def folder(self, controller: str) -> Path:
+        return self.folders["" if V2 else controller]
+
+    def below(self) -> list[Path]:
+        """Children first."""
+        return [Path(at) for top in set(self.folders.values())
+                for at, _, _ in os.walk(top, topdown=False) if Path(at) != top]
+
+    def remove(self) -> None:
+        folders = self.below() + [top for top in set(self.folders.values()) if top.exists()]
+        for folder in folders:
+            if read(folder / "freezer.state").startswith(("FROZEN", "FREEZING")):
+                (folder / "freezer.state").write_text("THAWED")
+        for folder in folders:
+            for pid in read(folder / "cgroup.procs").split():
+                kill(int(pid))
+        if self.systemd:
+            run("systemctl", "stop", self.path, check=False)
+        for folder in folders:
+            until(lambda: removed(folder))
+
+
+def removed(folder: Path) -> bool:
+    try:
+        folder.rmdir()
+    except OSError:
+        pass
+    return not folder.exists()

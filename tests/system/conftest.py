@@ -1,0 +1,101 @@
+import functools
+import json
+import os
+import shutil
+
+import pytest
+
+from harness.docker import Docker
+from harness.machine import CPUS, IN_GUEST, SOURCE, V2, cpu_list
+from harness.node import Node
+
+# The first is for tests that do not say. crun takes cgroup v2 only.
+GUEST_NODES = ["crun+systemd", "crun"] if V2 else ["runc+systemd"]
+
+
+def pytest_generate_tests(metafunc):
+    if IN_GUEST and "node" in metafunc.fixturenames:
+        mark = metafunc.definition.get_closest_marker("guest")
+        metafunc.parametrize("node", (mark.args or GUEST_NODES[:1]) if mark else GUEST_NODES, indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    def belongs(item):
+        marks = {mark.name for mark in item.iter_markers()}
+        return "everywhere" in marks or ("guest" in marks) == IN_GUEST
+    items[:] = filter(belongs, items)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"in CI a skip is a failure: {report.longrepr}"
+
+
+@functools.cache
+def record_validator():
+    import jsonschema  # slow to load in the guest
+    return jsonschema.Draft7Validator(json.loads((SOURCE / "schemas/record.schema.json").read_text()))
+
+
+@pytest.fixture(scope="session")
+def needs():
+    def check(*programs):
+        if os.geteuid() != 0:
+            pytest.skip("needs root")
+        for program in programs:
+            if not shutil.which(program):
+                pytest.skip(f"needs {program}")
+    return check
+
+
+@pytest.fixture(scope="session")
+def two_cpu_node(needs):
+    """Makes a node that grants two CPUs, however many the machine has."""
+    def make(kind):
+        runtime, _, driver = kind.partition("+")
+        needs(runtime, "busybox")
+        if len(CPUS) < 2:
+            pytest.skip("needs two CPUs")
+        node = Node(runtime, systemd=bool(driver))
+        node.defaults["reserved_cpus"] = cpu_list(CPUS[2:])
+        node.configure()
+        return node
+    return make
+
+
+@pytest.fixture
+def node(request, two_cpu_node):
+    """After each test, every record must fit the schema, and `delete` must leave nothing."""
+    node = two_cpu_node(getattr(request, "param", "runc"))
+    try:
+        yield node
+        node.configure()
+        node.delete_all()
+        for record in node.records():
+            record_validator().validate(record)
+        node.assert_clean()
+    finally:
+        node.close()
+
+
+@pytest.fixture(scope="module")
+def engine(needs, two_cpu_node):
+    needs("dockerd", "containerd")
+    node = two_cpu_node("runc+systemd" if IN_GUEST else "runc")
+    try:
+        docker = Docker(node)
+        yield docker
+        docker.close()
+    finally:
+        node.close()
+
+
+@pytest.fixture
+def docker(engine):
+    yield engine
+    engine.node.configure()
+    engine.clear()
+    engine.node.records()
+    engine.node.assert_clean()

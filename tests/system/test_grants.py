@@ -1,0 +1,218 @@
+"""Weights, pinning and resizing, as the kernel enforces them."""
+import json
+import os
+import shutil
+import signal
+import time
+
+import pytest
+
+from harness.machine import CPUS, IN_GUEST, cpu_list, cpu_set, kill, run, until
+
+A, B = (CPUS * 2)[:2]
+BOTH = {A, B}
+everywhere = pytest.mark.everywhere
+
+
+def ratio(first, second):
+    time.sleep(0.3)
+    before = first.cpu_seconds(), second.cpu_seconds()
+    time.sleep(4 if IN_GUEST else 2.5)
+    return (first.cpu_seconds() - before[0]) / (second.cpu_seconds() - before[1])
+
+
+def cores(job):
+    found = job.wait().found()
+    return found["cpu"] / found["wall"]
+
+
+@everywhere
+@pytest.mark.parametrize("keys", [{}, {"placement": "shared", "cap": True}], ids=["pinned", "capped"])
+def test_ten_workers_get_one_cpu(node, keys):
+    node.configure(**keys)
+    job = node.start("workers 10 3 report", shares=100)
+    assert 0.5 < cores(job) <= 1.05
+    assert (job.finish()["cpu"]["throttled_seconds"] > 0) == bool(keys)
+
+
+def test_ten_workers_take_the_node_without_us_or_when_observed(node):
+    assert cores(node.start("workers 10 1.5 report", shares=100, bare=True)) > 1.3
+    node.configure(mode="observe", cap=True)
+    job = node.start("workers 10 1.5 report", shares=100)
+    assert cores(job) > 1.3
+    grant = job.finish()["grant"]
+    assert (grant["mode"], grant["cpus"], grant["placement"]) == ("observe", 1, "pinned")
+
+
+@everywhere
+def test_eight_cpus_weigh_eight_times_one(node):
+    node.configure(placement="shared")
+    jobs = [node.start("await /share/go spin 600", shares=shares, cpus=str(A)) for shares in (800, 100)]
+    (node.share / "go").touch()
+    assert ratio(*jobs) == pytest.approx(8, rel=0.1)
+
+
+def test_a_cpuset_without_shares_weighs_as_its_size(node):
+    by_cpuset = node.start("spin 600", cpus=str(A))
+    by_shares = node.start("spin 600", shares=100, cpus=str(A))
+    assert ratio(by_cpuset, by_shares) == pytest.approx(1, rel=0.15)
+
+
+def test_observed_jobs_keep_the_weights_that_the_runtime_gave(node):
+    node.configure(mode="observe")
+    jobs = [node.start("spin 600", shares=shares, cpus=str(A)) for shares in (2048, 1024)]
+    assert 1.5 < ratio(*jobs) < 2.3
+
+
+@everywhere
+def test_borrowed_cpus_go_before_their_owner_starts_and_come_back(node):
+    node.configure(placement="elastic")
+    elastic, service = node.start(shares=100), node.start()
+    assert elastic.cpus() == BOTH and len(service.cpus()) == 1
+    node.configure()
+    owner = node.bundle("sleep 600", shares=100).create()
+    assert len(elastic.cpus()) == 1 and elastic.cpus() | owner.cpus() == BOTH
+    assert service.cpus() == BOTH
+    kill(owner.start().pid)
+    until(lambda: elastic.cpus() == BOTH and len(service.cpus()) == 1)
+    assert owner.finish()["grant"]["shared_seconds"] > 0
+
+
+@everywhere
+def test_overflow_is_capped_and_promoted_oldest_first(node):
+    first, _, older, newer = [node.start(shares=100) for _ in range(4)]
+    assert (older.cpus(), older.quota()) == (BOTH, 1)
+    assert "no room" in newer.live()["grant"]["fallback"]
+    assert node.metrics()["overflow_containers"] == 2
+    freed = first.cpus()
+    first.delete()
+    assert (older.cpus(), older.quota(), newer.quota()) == (freed, None, 1)
+    assert node.record(older.delete().id)["grant"]["promoted"]
+
+
+def test_a_fraction_is_shared_and_keeps_its_quota(node):
+    job = node.start(quota=50000, period=100000)
+    assert (job.cpus(), job.quota(), job.weight(), job.live()["grant"]["cpus"]) == (BOTH, 0.5, 50, 0.5)
+
+
+def test_reserved_cpus_are_never_granted(node):
+    node.configure(reserved_cpus=cpu_list([A, *CPUS[2:], 4000]))
+    assert [node.start(**ask).cpus() for ask in ({"shares": 200}, {"shares": 100}, {})] == [{B}] * 3
+
+
+def test_a_given_cpuset_counts_as_taken(node):
+    given = node.start(cpus=f"{A},{A}")
+    assert (given.cpus(), node.start(shares=100).cpus()) == ({A}, {B})
+    overlapping = node.start(cpus=f"{B},{A},{B}")
+    assert overlapping.cpus() == BOTH and "overlaps" in overlapping.live()["grant"]["fallback"]
+
+
+def test_simultaneous_creates_grant_each_cpu_once(node):
+    node.configure(when_full="refuse")
+    jobs = [node.bundle(shares=100) for _ in range(12)]
+    admitted = [job for job, call in [(job, job.launch()) for job in jobs] if job.created(call)]
+    assert sorted(cpu for job in admitted for cpu in job.cpus()) == [A, B]
+    assert all("the node is full" in job.output() for job in jobs if job not in admitted)
+
+
+@everywhere
+def test_update_resizes_the_grant(node):
+    node.configure(cap=True)
+    job = node.start(shares=100)
+    own = job.cpus()
+    job.update(memory={"limit": 64 << 20, "swap": 64 << 20})
+    assert (job.cpus(), job.weight(), job.quota()) == (own, 100, 1)
+    job.update(cpu={"shares": 200, "quota": 0})
+    assert (job.cpus(), job.weight(), job.quota()) == (BOTH, 200, 2)
+    job.update(cpu={"cpus": str(B)})
+    assert (job.cpus(), job.quota()) == ({B}, 1)
+    assert job.call("exec", "/bin/job", "cpus").stdout == f"cpus {B},\n"
+    node.call("update", "--cpu-quota", 50000, "--cpu-period=100000", job.id)
+    assert job.quota() == 0.5
+    record = node.record(job.delete().id)
+    assert (record["grant"]["cpus"], record["memory"]["limit_bytes"]) == (0.5, 64 << 20)
+
+
+def test_a_refused_update_leaves_the_old_grant(node):
+    node.configure(when_full="refuse")
+    job, _ = node.start(shares=100), node.start(shares=100)
+    before = job.cpus(), job.weight(), job.live()["grant"]
+    for cpu, words in ({"shares": 200}, "full"), ({"cpus": "4000"}, "4000"), ({"cpus": "x"}, '"x"'):
+        result = job.update(cpu=cpu, check=False)
+        assert result.returncode != 0 and words in result.stderr
+        assert (job.cpus(), job.weight(), job.live()["grant"]) == before
+
+
+def test_the_first_matching_rule_wins_and_a_job_keeps_its_policy(node):
+    node.configure(rules=[{"match": {"uid": 1000}, "placement": "shared"},
+                          {"match": {"scheduler": "none"}, "mode": "off"}])
+    user, exempt = node.start(uid=1000, shares=100), node.start(shares=100)
+    assert json.loads(exempt.file.read_text()) == exempt.spec
+    node.configure()
+    user.update(cpu={"shares": 200})
+    assert [(row["id"], row["grant"]["placement"]) for row in node.rows("status")] == [(user.id, "shared")]
+
+
+def test_status_draws_owners_and_borrowers(node):
+    job = node.start(shares=100)
+    node.start()
+    text = node.cli("status").stdout
+    assert "1 of 2 CPUs free" in text and "A owned" in text and "+ free, borrowed" in text
+    assert job.id in text and "\x1b" not in text
+    assert "\x1b[" in node.cli("status", "--color=always").stdout
+
+
+@everywhere
+def test_a_delete_behind_our_back_frees_the_cpus(node):
+    node.configure(when_full="refuse")
+    job = node.start(shares=200)
+    kill(*node.helpers("monitor"))
+    node.call("delete", "--force", job.id, bare=True)
+    assert node.start(shares=200).cpus() == BOTH
+    assert node.record(job.id)["status"] == "finished"
+
+
+def test_a_job_and_its_monitor_killed_together_free_the_cpus(node):
+    node.configure(when_full="refuse")
+    job = node.start(shares=200)
+    kill(*node.helpers("monitor"))
+    kill(job.pid)
+    assert node.start(shares=200).cpus() == BOTH
+
+
+@pytest.mark.parametrize("damage", ["node", "topology", "runs/*", "everything"])
+def test_damaged_state_is_rebuilt_and_jobs_keep_their_cpus(node, damage):
+    node.configure(when_full="refuse")
+    filler, job = node.start(shares=100), node.start(shares=100)
+    filler.delete()
+    own = job.cpus()
+    if damage == "everything":
+        shutil.rmtree(node.state)
+    for file in node.state.glob(damage):
+        file.write_bytes(file.read_bytes()[:-9] + b"\0\xff")
+    assert node.start(shares=100).cpus() == BOTH - own
+    assert job.cpus() == own and "full" in node.bundle(shares=100).refusal()
+    assert node.record(job.delete().id)["cpu"]["seconds"] is not None
+
+
+def test_a_newly_reserved_cpu_is_vacated(node):
+    job = node.start(shares=100)
+    (own,) = job.cpus()
+    node.configure(reserved_cpus=cpu_list([own, *CPUS[2:]]))
+    node.start()
+    assert job.cpus() == BOTH - {own}
+
+
+def test_a_stopped_lock_holder_blocks_neither_kill_nor_delete(node):
+    job = node.start(shares=100)
+    holder = os.posix_spawnp("flock", ["flock", "--no-fork", str(node.state / "lock"), "sleep", "600"], {})
+    try:
+        until(lambda: run("flock", "-n", node.state / "lock", "true", check=False).returncode)
+        kill(holder, signal.SIGSTOP)
+        job.call("kill", "KILL", timeout=10)
+        job.wait().call("delete", timeout=10)
+    finally:
+        kill(holder)
+        os.waitpid(holder, 0)
+    assert cpu_set(node.summary()["free"]) == BOTH
+    assert node.record(job.id)["status"] == "finished"

@@ -1,0 +1,158 @@
+"""The ledger when things go wrong, and the reports that read it."""
+import csv
+import io
+import json
+import os
+import shutil
+import sqlite3
+
+import pytest
+
+from harness.machine import SOURCE, run, until
+
+
+def condor_job(node, owner, number, steps="", slot="slot1", **options):
+    scratch = node.folder / f"execute/dir_{number}"
+    scratch.mkdir(parents=True)
+    scratch.with_suffix(".recover").write_text(f'DockerContainerName = "HTCJob{number}_0_{slot}_PID7"\n')
+    job = node.bundle(steps, env=[f"_CONDOR_SLOT={slot}", f"_CONDOR_SCRATCH_DIR={scratch}"], **options)
+    job.spec["hostname"] = f"{owner}-{number}.0-node"
+    job.spec["linux"]["namespaces"].append({"type": "uts"})
+    return job.save().create().start().finish()
+
+
+def stored(node):
+    return run("sqlite3", node.ledger, "SELECT id FROM runs").stdout.split()
+
+
+def test_history_filters_sorts_and_sums(node):
+    condor_job(node, "alice", 1, "burn 0.2", shares=100)
+    second = condor_job(node, "bob", 2, "sleep 0.2", slot="slot2", shares=100)
+    condor_job(node, "alice", 3, "burn 0.1", shares=100)
+    node.bundle().create().delete()
+
+    def jobs(*flags):
+        return [record["job"]["id"] for record in node.rows("history", *flags)]
+    assert jobs("--owner", "alice") == ["1.0", "3.0"]
+    assert jobs("--job", "2") == jobs("--wasteful") == ["2.0"]
+    assert jobs("--status", "failed") == jobs("-n", 1) == [None]
+    assert jobs("--status", "finished", "--sort", "cpu", "-r") == ["1.0", "3.0", "2.0"]
+    assert jobs("--since", "5 minutes ago", "--until", second["ended"]) == ["1.0"]
+    assert jobs("--until", "yesterday") == []
+    sums = {row["owner"]: row for row in node.rows("history", "--by", "owner")}
+    assert sums["alice"]["runs"] == 2 and sums["alice"]["cpu_seconds"] == pytest.approx(0.3, abs=0.06)
+    assert [row["runs"] for row in node.rows("history", "--by", "slot")] == [1, 2, 1]
+    assert sum(row["runs"] for row in node.rows("history", "--by", "day")) == 4
+    assert node.rows("show", "2.0")[0]["run"] == second["run"]
+    assert "2026-03-01" in node.cli("history", "--since", "03/04/26", check=False).stderr
+
+
+def test_a_cursor_exports_each_record_once(node):
+    cursor, exported = "start", []
+    for batch in 3, 0, 2:
+        for _ in range(batch):
+            node.start("").finish()
+        until(lambda: not os.listdir(node.state / "spool"))
+        while rows := node.rows("history", "--after", cursor, "-n", 2):
+            exported += [row["run"] for row in rows]
+            cursor = rows[-1]["cursor"]
+    assert exported == [record["run"] for record in node.records()] and len(exported) == 5
+
+
+def test_a_jobs_text_stays_text(node):
+    owner = "=1+1,\"';DROP TABLE runs;--\x1b[2J"
+    condor_job(node, owner, 1)
+    assert [record["job"]["owner"] for record in node.rows("history", "--owner", owner)] == [owner]
+    for args in ["history"], ["history", "--by", "owner"], ["show", "1.0"], ["history", "--json"], ["metrics"]:
+        assert "\x1b" not in node.cli(*args).stdout
+    (row,) = csv.DictReader(io.StringIO(node.cli("history", "--csv").stdout))
+    assert row["job.owner"] == "'" + owner.replace("\x1b", "\\x1b") and row["job.id"] == "1.0"
+
+
+@pytest.mark.parametrize("hold", ["BEGIN; SELECT * FROM runs", "BEGIN EXCLUSIVE"])
+def test_a_held_ledger_neither_fails_a_job_nor_loses_its_record(node, hold):
+    first = node.start("").finish()
+    until(lambda: not node.helpers("monitor"))
+    holder = sqlite3.connect(node.ledger, isolation_level=None)
+    cursors = [holder.execute(statement) for statement in hold.split(";")]
+    second = node.start("").finish()
+    assert node.metrics()["records_waiting"] == (0 if len(cursors) == 2 else 1)
+    holder.close()
+    until(lambda: node.metrics()["records_waiting"] == 0)
+    assert stored(node) == [first["id"], second["id"]]
+
+
+@pytest.mark.parametrize("options", ["size=4k", "ro"], ids=["full", "read-only"])
+def test_a_record_waits_for_a_disk_that_takes_no_writes(node, options):
+    node.ledger.parent.mkdir()
+    broken = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o {options},mode=755 none "$0" && exec "$@"']
+    job = node.bundle("burn 0.05", shares=100).create(prefix=[*broken, node.ledger.parent]).start().wait()
+    until(lambda: not node.helpers("monitor"))
+    run(*broken, node.ledger.parent, *node.command("delete", job.id))
+    seen = run(*broken, node.ledger.parent, *node.program, "history", "--all", "--json").stdout
+    assert json.loads(seen)["id"] == job.id and not node.ledger.exists()
+    assert len(node.records()) == 1 and stored(node) == [job.id]
+
+
+def test_a_corrupt_ledger_is_set_aside(node):
+    node.ledger.parent.mkdir()
+    node.ledger.write_bytes(b"precious rubbish" * 999)
+    record = node.start("").finish()
+    (aside,) = node.ledger.parent.glob("usage.db.corrupt-*[0-9a-f]")
+    assert aside.read_bytes() == b"precious rubbish" * 999
+    until(lambda: stored(node) == [record["id"]])
+
+
+def test_only_root_reads_the_ledger_until_a_group_is_let_in(node):
+    record = node.start("").finish()
+    until(lambda: not node.helpers("monitor"))
+    program = shutil.copy(node.program[0], node.folder)
+    history = [program, *node.program[1:], "history", "--json"]
+    assert "access is not allowed" in run(*history, user=65534, group=65534, check=False).stderr
+    for file in node.ledger.parent.glob("usage.db*"):
+        os.chown(file, 0, 65534)
+        file.chmod(file.stat().st_mode | 0o040)
+    later = node.start("").finish()
+    until(lambda: not node.helpers("monitor"))
+    lines = run(*history, user=65534, group=65534).stdout.splitlines()
+    assert [json.loads(line)["run"] for line in lines] == [record["run"], later["run"]]
+
+
+def test_metrics_pass_promtool_and_survive_pruning(node, needs):
+    needs("promtool")
+    node.configure(usage={"retention_days": 0.2 / 86400})
+    node.start("burn 0.1").finish()
+    last = node.start("sleep 0.3").finish()
+    until(lambda: [record["run"] for record in node.records()] == [last["run"]])
+    assert node.metrics()['runs_total{status="finished"}'] == 2 and node.metrics()["cpu_seconds_total"] >= 0.1
+    file = node.share / "runslot.prom"
+    node.cli("metrics", "--output", file)
+    assert os.listdir(node.share) == [file.name] and file.stat().st_mode & 0o044
+    run("promtool", "check", "metrics", input=file.read_text())
+
+
+def test_a_ledger_from_a_later_release_still_takes_records(node):
+    node.start("").finish()
+    until(lambda: not node.helpers("monitor"))
+    run("sqlite3", node.ledger, "ALTER TABLE runs ADD future; CREATE TABLE more (x); PRAGMA user_version = 99")
+    node.start("").finish()
+    until(lambda: len(stored(node)) == 2)
+    assert run("sqlite3", node.ledger, "PRAGMA user_version").stdout == "99\n"
+
+
+@pytest.mark.parametrize("release", sorted((SOURCE / "tests/data/releases").glob("*")), ids=lambda at: at.name)
+def test_what_a_release_stored_still_opens(node, release):
+    """The state was copied with a job running and a record waiting, so this is also a reboot."""
+    shutil.copytree(release / "ledger", node.ledger.parent)
+    shutil.copytree(release / "state", node.state)
+    for file in [*node.state.rglob("*"), *node.ledger.parent.rglob("*")]:
+        if file.is_file() and file.parent.name in ("runs", "spool", "usage.db.running"):
+            file.write_text(file.read_text().replace("/NODE", str(node.folder)))
+    run("chmod", "-R", "go-w", node.state, node.ledger.parent)
+    records = {record["id"]: record for record in node.records()}
+    for line in (release / "records.jsonl").read_text().splitlines():
+        old = json.loads(line)
+        assert old.items() <= records[old["id"]].items()
+    assert records["running"]["status"] == "lost" and records["running"]["cpu"]["seconds"] > 0.2
+    assert len(node.rows("history", "--windows")) == 1
+    assert len(node.start(shares=200).cpus()) == 2
