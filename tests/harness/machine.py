@@ -15,6 +15,7 @@ Result = subprocess.CompletedProcess[str]
 SOURCE = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("RUNSLOT_BIN", SOURCE / "build/test/bin"))
 CGROUPS = Path("/sys/fs/cgroup")
+CPU_FOLDER = Path("/sys/devices/system/cpu")
 V2 = (CGROUPS / "cgroup.controllers").exists()
 CPUS = sorted(os.sched_getaffinity(0))
 # Only a throw-away guest has its CPUs, mounts and services changed.

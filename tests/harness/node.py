@@ -217,6 +217,10 @@ class Container:
         zeros = {"memory": {"limit": 0}, "cpu": {"shares": 0, "quota": 0, "period": 0}}
         return self.call("update --resources -", input=json.dumps(zeros | resources), check=check)
 
+    def rewritten(self) -> Json:
+        spec: Json = json.loads(self.file.read_text())
+        return spec
+
     def output(self) -> str:
         return self.log.read_text()
 

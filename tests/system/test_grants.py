@@ -1,5 +1,4 @@
 """Weights, pinning and resizing, as the kernel enforces them."""
-import json
 import os
 import shutil
 import signal
@@ -147,7 +146,7 @@ def test_the_first_matching_rule_wins_and_a_job_keeps_its_policy(node):
     node.configure(rules=[{"match": {"uid": 1000}, "placement": "shared"},
                           {"match": {"scheduler": "none"}, "mode": "off"}])
     user, exempt = node.start(uid=1000, shares=100), node.start(shares=100)
-    assert json.loads(exempt.file.read_text()) == exempt.spec
+    assert exempt.rewritten() == exempt.spec
     node.configure()
     user.update(cpu={"shares": 200})
     assert [(row["id"], row["grant"]["placement"]) for row in node.rows("status")] == [(user.id, "shared")]

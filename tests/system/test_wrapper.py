@@ -77,7 +77,7 @@ def test_the_rewrite_keeps_what_is_not_ours(node):
     job.file.chmod(0o640)
     before = job.file.stat()
     job.create()
-    after, spec = job.file.stat(), json.loads(job.file.read_text())
+    after, spec = job.file.stat(), job.rewritten()
     assert (after.st_uid, after.st_gid, after.st_mode) == (12, 34, before.st_mode)
     assert after.st_ino != before.st_ino
     assert spec["x-future"] == job.spec["x-future"]
@@ -98,7 +98,7 @@ def test_a_reused_bundle_and_id_follow_the_new_policy(node):
     assert len({record["run"] for record in node.records()}) == 2
     node.configure(mode="off")
     job.create()
-    assert json.loads(job.file.read_text()) == job.spec
+    assert job.rewritten() == job.spec
 
 
 def test_explain_changes_nothing_and_predicts_the_grant(node):

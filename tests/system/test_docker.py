@@ -1,0 +1,156 @@
+"""Docker's own verbs, on a real engine."""
+import json
+import os
+import shutil
+import signal
+import time
+
+import pytest
+
+from harness.machine import CPU_FOLDER, CPUS, cgroups_of, cpu_set, kill, read, run, until
+from harness.node import findings
+
+guest = pytest.mark.guest
+
+
+def test_the_main_job(docker):
+    result = docker.run(f"--cpu-shares=100 --cidfile={docker.folder}/id --rm", "workers 10 1 perf report exit 3",
+                        check=False)
+    own = findings(result.stdout)
+    assert (result.returncode, result.stderr, own["own"]) == (3, "", "filtered")
+    assert own["cpu"] / own["wall"] <= 1.05
+    record = docker.node.record((docker.folder / "id").read_text())
+    assert record["cpu"]["seconds"] == pytest.approx(own["cpu"], abs=0.01 * own["cpu"] + 0.03)
+
+
+def test_sys_admin_opens_counters_only_without_us(docker):
+    for runtime, outcome in ("runc", "open"), ("runslot", "filtered"):
+        found = findings(docker.run(f"--rm --runtime={runtime} --cap-add=SYS_ADMIN", "perf").stdout)
+        assert (found["cgroup"], found["x86_getpid"]) == (outcome, "works")
+
+
+def test_our_error_is_dockers_error(docker):
+    for keys, words in ({"mdoe": "off"}, 'did you mean "mode"'), ({"runtime": "/gone/runc"}, "was not found"):
+        docker.node.configure(**keys)
+        result = docker.run("--rm", "", check=False)
+        assert result.returncode == 125 and words in result.stderr
+    docker.node.configure()
+    assert docker("run", "--rm", "--network=none", "job", "/gone", check=False).returncode == 127
+
+
+def test_stats_and_oom_are_as_without_us(docker):
+    for runtime in "runc", "runslot":
+        hog = docker.start(f"--runtime={runtime} -m 32m --memory-swap 32m", "allocate 8 await /share/go allocate 300")
+        stats = json.loads(docker("stats", "--no-stream", "--format", "{{json .}}", hog).stdout)
+        assert stats["MemUsage"].endswith("/ 32MiB") and 25 < float(stats["MemPerc"][:-1]) < 50
+        (docker.node.share / "go").touch()
+        assert docker("wait", hog).stdout == "137\n" and docker.state(hog)["OOMKilled"]
+        (docker.node.share / "go").unlink()
+    assert docker.node.record(hog)["memory"]["oom_kills"] == 1
+
+
+def test_update_exec_and_restart(docker):
+    name = docker.start("--cpu-shares=100")
+    docker("update", "--cpu-shares=200", name)
+    assert cpu_set(findings(docker("exec", name, "job", "cpus").stdout)["cpus"]) == set(CPUS[:2])
+    docker("restart", "--time=0", name)
+    assert docker.cpus(name) == set(CPUS[:2])
+    docker("rm", "--force", name)
+    assert len({record["run"] for record in docker.node.records() if record["id"] == name}) == 2
+
+
+def test_every_verb_answers_in_a_window(docker):
+    node = docker.node
+    frozen = [docker.start("--cpu-shares=100", "spin 600") for _ in range(4)]
+    holder = node.spawn("exclusive", "--freeze", "--", "sh", "-c", "echo open; read line", stdin=-1)
+    holder.stdout.readline()
+    waiting = [docker.start("--cpu-shares=100", "time began sleep 600") for _ in range(4)]
+    for killed, removed, stopped, kept in frozen, waiting:
+        assert docker.state(kept)["Running"] and kept[:12] in docker("ps", timeout=5).stdout
+        assert "benchmark window" in "".join(map(str, vars(docker("exec", kept, "true", check=False)).values()))
+        docker("kill", killed, timeout=5)
+        docker("rm", "--force", removed, timeout=5)
+        docker("stop", "--time=1", stopped, timeout=6)
+        assert not docker.state(killed)["Running"] and not docker.state(stopped)["Running"]
+    assert [docker("logs", name).stdout for name in waiting if name != waiting[1]] == [""] * 3
+    holder.communicate("\n")
+    until(lambda: docker("logs", waiting[3]).stdout)
+    assert [node.record(name)["status"] for name in waiting[:3]] == ["failed"] * 3
+    assert docker("exec", frozen[3], "true").returncode == 0
+
+
+def test_a_benchmark_in_a_container_joins_the_window(docker):
+    docker.start("--cpu-shares=200")
+    command = [docker.client, "--host", docker.host, "run", "--rm", "--network=none"]
+    for flags, passed in ([], ["-e", "RUNSLOT_WINDOW"]), (["--admit"], []):
+        result = docker.node.cli("exclusive", "--freeze", *flags, "--", *command, *passed, "job", "job", "cpus")
+        assert cpu_set(findings(result.stdout)["cpus"]) == set(CPUS[:2])
+
+
+def test_perf_stat_works_in_a_self_job(docker, needs):
+    needs("perf")
+    perf = os.path.realpath(shutil.which("perf"))
+    host = ["--volume=/usr:/usr:ro", "--volume=/lib:/lib:ro", "--volume=/lib64:/lib64:ro", "--user=1000"]
+    docker.node.configure(perf={"allow": ["self"]})
+
+    def stat(mode, *flags):
+        return docker("run", "--rm", "--network=none", *host, "-e", f"RUNSLOT_PERF={mode}", "job",
+                      perf, "stat", "-x,", "-e", "task-clock", *flags, "/bin/job", "burn", "0.2", check=False)
+    assert float(stat("self").stderr.split(",")[0]) == pytest.approx(200, rel=0.5)
+    assert stat("self", "--all-cpus").returncode != 0 and stat("deny").returncode != 0
+
+
+@guest
+def test_grants_follow_the_topology_and_survive_a_reload(docker):
+    docker.node.configure(reserved_cpus="")
+    small, large = docker.start("--cpu-shares=200"), docker.start("--cpu-shares=400 --privileged", "perf sleep 600")
+    before = docker.cpus(small), docker.cpus(large)
+    assert before[0] == cpu_set(read(CPU_FOLDER / f"cpu{min(before[0])}/topology/thread_siblings_list"))
+    assert before[1] in ({0, 1, 2, 3}, {4, 5, 6, 7}) and not before[0] & before[1]
+    for verb in "daemon-reload", "daemon-reexec":
+        run("systemctl", verb)
+        assert (docker.cpus(small), docker.cpus(large)) == before
+    found = findings(docker("logs", large).stdout)
+    assert (found["own"], found["cpu"], found["x86_getpid"]) == ("filtered", "filtered", "works")
+
+
+@pytest.mark.everywhere
+@pytest.mark.parametrize("live_restore", [True, False])
+def test_the_engine_can_die(docker, live_restore):
+    node = docker.node
+    docker.stop("dockerd")
+    docker.settings["live-restore"] = live_restore
+    docker.launch("dockerd")
+    name = docker.start("--cpu-shares=100", f"await /share/{live_restore} burn 0.3")
+    pid, (monitor,) = docker.state(name)["Pid"], node.helpers("monitor")
+    for daemon in "dockerd", "containerd":
+        docker.stop(daemon, signal.SIGKILL)
+    time.sleep(0.2)
+    assert node.helpers("monitor") == [monitor] and cgroups_of(pid)
+    if live_restore:
+        (node.share / "True").touch()
+    else:
+        kill(pid)  # or the new engine would wait ten seconds before it does so
+    until(lambda: node.summary()["containers"] == 0)
+    for daemon in "containerd", "dockerd":
+        docker.launch(daemon)
+    docker("rm", "--force", name)
+    record = node.record(name)
+    assert record["status"] == "finished" and (record["cpu"]["seconds"] >= 0.3 or not live_restore)
+
+
+def test_a_killed_containerd_shim_leaves_a_record_and_nothing_else(docker):
+    name = docker.start("--cpu-shares=100")
+    kill(int(run("ps", "-o", "ppid=", "-p", docker.state(name)["Pid"]).stdout))
+    docker("wait", name)
+    assert until(lambda: [record for record in docker.node.records() if record["id"] == name])[0]["cpu"]["seconds"]
+
+
+def test_doctor_sees_the_engine_and_a_container_that_bypasses_us(docker):
+    def diagnose():
+        result = docker.node.cli("doctor", "--json", check=False, env={"DOCKER_HOST": docker.host,
+                                                                       "PATH": os.path.dirname(docker.client)})
+        return {row["check"]: row for row in map(json.loads, result.stdout.splitlines())}
+    assert "runslot is the default runtime" in diagnose()["docker"]["message"]
+    stray = docker.start("--runtime=runc")
+    assert stray[:12] in diagnose()["coverage"]["message"]

@@ -1,0 +1,80 @@
+"""Use without the wrapper: plain hooks in a config.json, and Podman's hooks.d."""
+import json
+import os
+
+import pytest
+
+from harness.machine import BIN, IN_GUEST, run, until
+from harness.node import findings
+
+HOOK = BIN / "runslot-hook"
+
+
+def with_hooks(node, steps, stages=("prestart", "poststop"), **options):
+    job = node.bundle(steps, bare=True, **options)
+    job.spec["hooks"] = {stage: [{"path": str(HOOK), "args": ["runslot-hook", stage, f"--runslot-config={node.config}"]}]
+                         for stage in stages}
+    return job.save()
+
+
+@pytest.mark.parametrize("stages", ["prestart poststop", "createRuntime prestart poststop"])
+def test_plain_hooks_pin_and_record(node, stages):
+    job = with_hooks(node, "cpus burn 0.3 report", stages.split(), shares=100).create().start().wait()
+    until(node.records)
+    record = job.finish()
+    assert job.found()["cpus"].count(",") == 1 and record["grant"]["perf"] is None
+    assert record["cpu"]["seconds"] == pytest.approx(job.found()["cpu"], abs=0.033)
+
+
+def test_plain_hooks_are_refused_in_a_window(node):
+    job = with_hooks(node, "", shares=100)
+    result = node.cli("exclusive", "--", *node.command("run", "-b", job.folder, job.id, bare=True), check=False)
+    assert result.returncode != 0 and "cannot wait" in result.stderr
+
+
+def test_the_hook_does_nothing_for_a_rootless_container(node):
+    spec = node.bundle(shares=100).file.read_text()
+    assert run("unshare", "--map-root-user", HOOK, "precreate", "--runslot-config", node.config,
+               input=spec).stdout == spec
+    assert not node.state.exists()
+
+
+@pytest.fixture
+def podman(node, needs):
+    needs("podman")
+    node.cli("setup", "podman", "--root", node.share)
+    config = node.folder / "containers.conf"
+    config.write_text(f'[containers]\ndefault_ulimits = []\n[engine]\nevents_logger = "none"\n'
+                      f'lock_type = "file"\ntmp_dir = "{node.folder}/podman-tmp"\n'
+                      f'[network]\nnetwork_config_dir = "{node.folder}/podman-networks"\n')
+    limits = [] if IN_GUEST else ["--ulimit=host"]
+
+    def call(*args, **options):
+        return run("podman", "--root", node.folder / "podman", "--runroot", node.folder / "podman-run",
+                   "--storage-driver=vfs", "--runtime", node.runtime, "--runtime-flag", f"root={node.root}",
+                   "--cgroup-manager", "systemd" if node.systemd else "cgroupfs",
+                   "--hooks-dir", node.share / "etc/containers/oci/hooks.d",
+                   "run", "--rm", "--network=none", "--cgroups=no-conmon", "--cgroup-parent", node.parent.path,
+                   *limits, *args, env=os.environ | {"CONTAINERS_CONF": str(config)}, **options)
+    return call
+
+
+def main_job_under(podman, node):
+    result = podman("--cpu-shares=100", "--cap-add=SYS_ADMIN", "--rootfs", node.folder / "rootfs",
+                    "/bin/job", "cpus", "perf", "burn", 0.3, "report")
+    own, (record,) = findings(result.stdout), node.records()
+    assert (own["cpus"].count(","), own["cpu_zero_extended"], result.stderr) == (1, "filtered", "")
+    assert len(record["id"]) == 64 and record["grant"]["weight"] == 100
+    return record["cpu"]["seconds"] - own["cpu"]
+
+
+def test_podman_with_stock_runc(podman, node):
+    assert 0 <= main_job_under(podman, node) < 0.1
+    node.configure(mdoe="off")
+    assert podman("--rootfs", node.folder / "rootfs", "/bin/true", check=False).returncode != 0
+    assert json.loads((node.share / "etc/containers/oci/hooks.d/runslot.json").read_text())["stages"] == ["precreate"]
+
+
+@pytest.mark.guest("crun+systemd")
+def test_podman_with_stock_crun(podman, node):
+    assert main_job_under(podman, node) >= 0

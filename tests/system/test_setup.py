@@ -1,0 +1,127 @@
+"""`runslot setup` on a tree of its own, and `runslot doctor`."""
+import json
+import os
+
+import pytest
+
+from harness.machine import BIN, CPUS, run
+
+DAEMON = "etc/docker/daemon.json"
+
+
+@pytest.fixture
+def tree(tmp_path):
+    class Tree:
+        def setup(self, *args, **options):
+            return run(BIN / "runslot", "setup", *args, "--root", tmp_path, **options)
+
+        def write(self, name, text):
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(text.encode())
+
+        def files(self):
+            return {str(at.relative_to(tmp_path)): at.read_bytes().decode()
+                    for at in tmp_path.rglob("*") if at.is_file()}
+
+        def daemon(self):
+            return json.loads(self.files()[DAEMON])
+    return Tree()
+
+
+@pytest.mark.parametrize("what", ["docker", "podman", "htcondor"])
+@pytest.mark.parametrize("daemon", [None, "", '\ufeff{\r\n\t"debug": true, "runtimes": {"kata": {"path": "k"}}\r\n}'])
+def test_setup_can_be_previewed_repeated_and_undone(tree, what, daemon):
+    if daemon is not None:
+        tree.write(DAEMON, daemon)
+    before = tree.files()
+    assert "\n+" in tree.setup(what, "--dry-run").stdout and "runslot" in tree.setup(what, "--print").stdout
+    assert tree.files() == before
+    said = tree.setup(what).stdout
+    after = tree.files()
+    assert after != before and ("reload" in said or "condor_reconfig" in said)
+    assert "Nothing to change" in tree.setup(what).stdout and tree.files() == after
+    tree.setup(what, "--undo")
+    assert tree.files() == before
+
+
+def test_an_existing_default_runtime_is_chained(tree):
+    tree.write(DAEMON, '{"default-runtime": "nvidia", "runtimes": {"nvidia": {"path": "/opt/nvidia-runtime"}}}')
+    tree.write("etc/runslot/config.json", '// ours {\n{"cap": true}')
+    before = tree.files()
+    tree.setup("docker")
+    assert tree.daemon()["default-runtime"] == "runslot" and set(tree.daemon()["runtimes"]) == {"nvidia", "runslot"}
+    assert tree.files()["etc/runslot/config.json"] == '// ours {\n{\n  "runtime": "/opt/nvidia-runtime","cap": true}'
+    tree.setup("docker", "--undo")
+    assert tree.files() == before
+
+
+def test_undo_keeps_later_edits_and_the_name_that_containers_use(tree):
+    tree.setup("docker")
+    tree.write(DAEMON, json.dumps(tree.daemon() | {"debug": True}))
+    tree.write("var/lib/docker/containers/1/hostconfig.json", '{"Runtime": "runslot"}')
+    tree.setup("docker", "--undo")
+    assert tree.daemon() == {"debug": True, "runtimes": {"runslot": {"path": "runc"}}}
+    tree.write("var/lib/docker/containers/1/hostconfig.json", '{"Runtime": "runc"}')
+    tree.setup("docker", "--undo")
+    assert tree.daemon() == {"debug": True}
+
+
+def test_only_htcondors_jobs_can_be_sent_through_us(tree):
+    tree.setup("docker", "--htcondor-only")
+    tree.setup("htcondor")
+    assert "default-runtime" not in tree.daemon()
+    (condor,) = [text for name, text in tree.files().items() if name.startswith("etc/condor/config.d/")]
+    assert "--runtime=runslot" in condor
+
+
+def test_podman_keeps_the_admins_hook_folders(tree):
+    tree.write("etc/containers/containers.conf", '[engine]\n# hooks_dir = ["/no"]\nhooks_dir = [\n "/mine",\n]\n')
+    tree.setup("podman")
+    assert '["/mine","/etc/containers/oci/hooks.d"]' in tree.files()["etc/containers/containers.conf.d/zz-runslot.conf"]
+
+
+@pytest.mark.parametrize("name, text, words", [
+    (DAEMON, '{\n"debug": true,\n}', "line 3"),
+    (DAEMON, '{"runtimes": []}', '"runtimes" an object'),
+    ("etc/systemd/system/docker.service.d/gpu.conf", "ExecStart=dockerd --add-runtime a=b", "--add-runtime"),
+])
+def test_setup_writes_nothing_that_would_stop_docker(tree, name, text, words):
+    tree.write(name, text)
+    result = tree.setup("docker", check=False)
+    assert result.returncode == 1 and words in result.stderr and tree.files() == {name: text}
+
+
+def diagnose(node, *flags, condor=None):
+    """Docker's socket is one of our own, with nothing behind it."""
+    if condor:
+        cases = "".join(f"{name}) echo {value};; " for name, value in condor.items())
+        (node.share / "condor_config_val").write_text(f"#!/bin/sh\ncase $3 in {cases}*) exit 1;; esac\n")
+        (node.share / "condor_config_val").chmod(0o755)
+    env = {"DOCKER_HOST": f"unix://{node.folder}/none", "PATH": f"{node.share}:{os.environ['PATH']}"}
+    result = node.cli("doctor", "--json", *flags, check=False, env=env)
+    rows = [json.loads(line) for line in result.stdout.splitlines()]
+    assert all((row["level"] == "ok") == (row["remedy"] is None) for row in rows)
+    assert result.returncode == max(["ok", "warning", "error"].index(row["level"]) for row in rows)
+    return {level: " ".join(f"{row['check']}: {row['message']} {row['remedy']}" for row in rows if row["level"] == level)
+            for level in ("ok", "warning", "error")}
+
+
+@pytest.mark.everywhere
+def test_doctor_runs_a_trial_that_leaves_no_record(node):
+    found = diagnose(node)
+    assert "trial: a container ran" in found["ok"] and not found["error"] and not node.records()
+
+
+def test_doctor_checks_a_config_before_it_is_deployed(node):
+    candidate = node.share / "new.json"
+    candidate.write_text('{"when_ful": "refuse"}')
+    assert 'did you mean "when_full"' in diagnose(node, "--config", candidate)["error"]
+    candidate.write_text(node.config.read_text())
+    assert "trial" in diagnose(node, "--config", candidate)["ok"] and not node.state.exists()
+
+
+def test_doctor_spots_settings_that_do_not_fit(node):
+    node.start("", shares=2048).finish()
+    found = diagnose(node, "--no-trial", condor={"ASSIGN_CPU_AFFINITY": "True", "NUM_CPUS": len(CPUS) + 1})
+    for words in '"shares_per_cpu": 1024', "ASSIGN_CPU_AFFINITY = false", "NUM_CPUS = 2", "runslot setup htcondor":
+        assert words in found["warning"]

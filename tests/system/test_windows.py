@@ -1,0 +1,302 @@
+"""Benchmark windows, with bare runtime calls."""
+import os
+import random
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pytest import approx
+
+from harness.machine import BIN, V2, cgroups_of, cpu_seconds_in, kill, read, until, uptime
+from harness.node import findings
+
+JOB = BIN / "job"
+both_runtimes = pytest.mark.guest("runc+systemd", *["crun+systemd"] * V2)
+
+
+class Window:
+    """`runslot exclusive` around a command that lasts until it is told to end."""
+
+    def __init__(self, node, *flags):
+        self.node = node
+        self.mark = node.share / f"window{next(node.numbers)}"
+        command = f'echo $RUNSLOT_WINDOW >{self.mark}; exec {JOB} await {self.mark}.end'
+        self.process = node.spawn("exclusive", *flags, "--", "sh", "-c", command, start_new_session=True)
+
+    def queued(self):
+        until(lambda: str(self.mark) in read(self.node.state / "closed"))
+        return self
+
+    def opened(self):
+        self.token = until(lambda: read(self.mark).strip())
+        return self
+
+    def end(self):
+        self.mark.with_suffix(".end").touch()
+        stderr = self.process.communicate(timeout=60)[1]
+        assert self.process.returncode == 0, stderr
+        return stderr
+
+
+@pytest.fixture
+def window(node):
+    made = []
+    yield lambda *flags: made.append(Window(node, *flags)) or made[-1]
+    for each in made:
+        each.mark.with_suffix(".end").touch()
+        each.process.kill()
+        each.process.wait()
+
+
+def runs(job):
+    before = job.cpu_seconds()
+    time.sleep(0.1)
+    return job.cpu_seconds() > before
+
+
+def test_the_command_gives_the_exit_code_and_gets_our_signals(node):
+    assert node.cli("exclusive", "--", JOB, "exit", 7, check=False).returncode == 7
+    holder = node.spawn("exclusive", "--", "sh", "-c", "trap 'exit 9' TERM; echo in; while sleep 0.05; do :; done")
+    holder.stdout.readline()
+    holder.terminate()
+    assert holder.wait(timeout=10) == 9
+    assert [row["exit_code"] for row in node.rows("history", "--windows")] == [7, 9]
+
+
+def test_drain_waits_for_jobs_and_freezes_services(node, window):
+    job, service = node.start("await /share/go", shares=100), node.start("spin 600")
+    draining = window().queued()
+    assert job.id in draining.process.stderr.readline()
+    assert not draining.mark.exists() and runs(service)
+    (node.share / "go").touch()
+    draining.opened()
+    assert not runs(service) and service.live()["state"] == "frozen"
+    draining.end()
+    assert runs(service)
+
+
+def freeze_and_arrival(node, window):
+    job = node.start("spin 600", shares=100)
+    frozen = window("--freeze").opened()
+    began = uptime()
+    arrival = node.start("time began report", shares=100)
+    assert not runs(job) and arrival.output() == "" and arrival.live()["state"] == "waiting"
+    for each in job, arrival:
+        assert "benchmark window" in each.call("exec", "/bin/true", check=False).stderr
+    time.sleep(0.5)
+    ended = uptime()
+    frozen.end()
+    assert runs(job)
+    waited = arrival.finish()
+    assert arrival.found()["began"] > ended and waited["wall_seconds"] < uptime() - ended
+    assert ended - began <= node.record(job.delete().id)["suspended_seconds"]
+    (record,) = node.rows("history", "--windows")
+    assert {(held["id"], held["how"]) for held in record["held"]} == {(job.id, "frozen"), (arrival.id, "waiting")}
+    return node.record(job.id), record
+
+
+def test_frozen_time_is_suspension_and_time_at_the_gate_is_not_wall_time(node, window):
+    job, record = freeze_and_arrival(node, window)
+    assert job["suspended_seconds"] == approx(record["seconds"], abs=0.1)
+
+
+@both_runtimes
+def test_a_freeze_and_an_arrival_under_systemd(node, window):
+    assert freeze_and_arrival(node, window)[1]["outcome"] == "finished"
+
+
+def crash(node, window, victims):
+    job = node.start("spin 600", shares=100)
+    frozen = window("--freeze").opened()
+    arrival = node.start("time began", shares=100)
+    doomed = [pid for name in victims.split() for pid in node.helpers(name)]
+    for pid in doomed:
+        kill(pid)
+    if victims == "guard":
+        until(lambda: node.helpers("guard"))
+    killed = uptime()
+    (os.killpg if "group" in victims else os.kill)(frozen.process.pid, signal.SIGKILL)
+    until(lambda: runs(job))
+    assert arrival.wait().found()["began"] > killed
+    until(lambda: [row["outcome"] for row in node.rows("history", "--windows")] == ["abandoned"])
+    return arrival.found()["began"] - killed
+
+
+@pytest.mark.parametrize("victims", ["", "group", "guard", "monitor"])
+def test_no_window_outlives_its_holder(node, window, victims):
+    assert crash(node, window, victims) < 5
+
+
+@both_runtimes
+def test_a_crash_under_systemd(node, window):
+    assert crash(node, window, "group") > 0
+
+
+def test_monitors_reopen_the_node_when_holder_and_guard_die_together(node, window):
+    job = node.start("spin 600", shares=100)
+    frozen = window("--freeze").opened()
+    kill(frozen.process.pid, signal.SIGSTOP)
+    kill(*node.helpers("guard"))
+    kill(frozen.process.pid)
+    until(lambda: runs(job), limit=5)
+
+
+def test_arrivals_can_be_refused_and_exempt_ones_go_on(node, window):
+    node.configure(window={"arrivals": "refuse"}, rules=[{"match": {"uid": 1}, "mode": "off"},
+                                                         {"match": {"uid": 2}, "mode": "observe"}])
+    exempt = [node.start("spin 600", uid=uid) for uid in (1, 2)]
+    window("--freeze").opened()
+    assert "window.arrivals" in node.bundle(shares=100).refusal()
+    assert all(map(runs, exempt))
+
+
+def test_run_waits_for_the_window(node, window):
+    closed = window().opened()
+    job = node.bundle("time began", shares=100)
+    call = job.launch("run")
+    time.sleep(0.3)
+    ended = uptime()
+    closed.end()
+    assert call.wait(timeout=20) == 0 and job.found()["began"] > ended
+
+
+def test_a_users_pause_outlasts_the_window(node, window):
+    before, during = node.start("spin 600", shares=100), node.start("spin 600", shares=100)
+    before.call("pause")
+    frozen = window("--freeze").opened()
+    during.call("pause")
+    frozen.end()
+    for job in before, during:
+        assert not runs(job)
+        job.call("resume")
+        assert runs(job)
+
+
+def test_windows_queue_in_order(node, window):
+    first, second, third = window().opened(), window().queued(), window().queued()
+    arrival = node.start("time began", shares=100)
+    first.end()
+    second.opened()
+    assert not third.mark.exists()
+    second.end()
+    assert third.opened() and arrival.output() == ""
+    third.end()
+    assert arrival.wait().found()["began"]
+
+
+def test_foreign_cgroups_are_drained_or_frozen(node, window):
+    foreign = node.start("spin 600", bare=True)
+    node.configure(window={"foreign_cgroups": [f"{node.parent.path}/{foreign.id}" if not V2 else
+                                               str(cgroups_of(foreign.pid)[""]).removeprefix("/sys/fs/cgroup")]})
+    frozen = window("--freeze").opened()
+    assert not runs(foreign)
+    kill(frozen.process.pid)
+    until(lambda: runs(foreign), limit=5)
+    draining = window().queued()
+    assert "1 task in" in draining.process.stderr.readline()
+    kill(foreign.pid)
+    draining.opened()
+
+
+def test_a_container_with_the_token_or_admitted_gets_every_cpu(node, window):
+    node.start(shares=200)
+    plain = window("--freeze").opened()
+    member = node.start("cpus burn 0.3", shares=100, env=[f"RUNSLOT_WINDOW={plain.token}"])
+    record = member.finish()
+    assert member.found()["cpus"].count(",") == 2
+    plain.end()
+    assert record["window"] == node.rows("history", "--windows")[0]["window"]
+    window("--freeze", "--admit").opened()
+    assert node.start("cpus").wait().found()["cpus"].count(",") == 2
+    for env in ["_CONDOR_SLOT=slot1"], ["_CONDOR_SLOT=slot1", f"RUNSLOT_WINDOW={plain.token}"]:
+        assert node.start(env=env).live()["state"] == "waiting"
+
+
+def test_a_job_can_hold_the_node_where_the_site_allows(node):
+    ask = {"shares": 100, "env": ["RUNSLOT_EXCLUSIVE=node"]}
+    assert "window.allow_jobs" in node.bundle(**ask).refusal()
+    node.configure(window={"allow_jobs": True})
+    earlier = node.start("await /share/go time ended", shares=100)
+    holder = node.start("time began cpus sleep 0.3 time ended", **ask)
+    later = node.start("time began", shares=100)
+    (node.share / "go").touch()
+    first, second, third = (job.wait().found() for job in (earlier, holder, later))
+    assert first["ended"] < second["began"] and second["ended"] < third["began"]
+    assert second["cpus"].count(",") == 2
+    until(lambda: [row["run"] for row in node.rows("history", "--windows")] == [node.record(holder.id)["run"]])
+
+
+def test_bad_input_reopens_the_node_and_says_what_happened(node, window):
+    def fails(code, words, *args):
+        result = node.cli("exclusive", *args, check=False)
+        assert result.returncode == code and words in result.stderr and node.summary()["closed"] is None
+    fails(127, "no such command", "--", "no-such-benchmark")
+    fails(125, "--timeout cannot be", "--timeout", "soon", "--", "true")
+    fails(124, "was stopped", "--timeout", 0.3, "--", JOB, "sleep", 600)
+    job = node.start(shares=100)
+    fails(124, f"timed out waiting for container {job.id}", "--timeout", 0.3, "--", "true")
+    draining = window().queued().process
+    draining.send_signal(signal.SIGINT)
+    assert "interrupted" in draining.communicate(timeout=10)[1] and draining.returncode == 130
+    assert node.summary()["closed"] is None
+
+
+def test_a_stranger_is_named(node):
+    stranger = subprocess.Popen([JOB, "spin", "30"])
+    said = node.cli("exclusive", "--", JOB, "sleep", 0.5).stderr
+    stranger.kill()
+    stranger.wait()
+    assert "not quiet" in said and f"job (pid {stranger.pid}" in said
+    assert node.rows("history", "--windows")[0]["outside_cpu_seconds"] > 0.3
+
+
+def test_published_scores_open_the_gate(node):
+    node.configure(window={"required_scores": ["HS23"]})
+    job = node.start("time began", shares=100, env=["_CONDOR_SLOT=slot1"])
+    node.cli("exclusive", "--publish", "--", "sh", "-c", "echo HS23 = 1; exit 1", check=False)
+    assert "HS23" in node.summary()["closed"] and job.live()["state"] == "waiting"
+    result = node.cli("exclusive", "--publish", "--", "printf", r"hello\r\nHS23 = 12.5\r\nBad = $(x)\nKind = \"a\"")
+    assert "hello" in result.stdout and 'not published: "Bad = $(x)"' in result.stderr
+    assert job.finish()["status"] == "finished"
+    assert {name: score["value"] for name, score in node.summary()["scores"].items()} == {"HS23": 12.5, "Kind": "a"}
+    assert "HS23 = 12.5" in node.cli("condor", "cron", "--once").stdout
+    file = node.ledger.parent / "scores.json"
+    file.write_text(file.read_text().replace('"processor": "', '"processor": "another '))
+    assert node.summary()["scores"] == {} and "HS23" in node.summary()["closed"]
+
+
+def test_jobs_take_no_cpu_time_from_a_window(node, window):
+    """bench/window gives the benchmark's own figure, which other load on the machine also lowers."""
+    jobs = [node.start("workers 2 600", shares=100) for _ in range(2)]
+    window("--freeze").opened()
+    jobs += [node.start("workers 2 600", shares=100) for _ in range(2)]
+    before = sum(cpu_seconds_in(job.envelope("cpuacct")) for job in jobs)
+    time.sleep(1)
+    assert sum(cpu_seconds_in(job.envelope("cpuacct")) for job in jobs) - before < 0.01
+
+
+def test_no_arrival_runs_inside_a_window_or_is_lost(node):
+    node.configure(placement="shared")
+    dice = random.Random(5)
+
+    def arrive(delay):
+        job = node.bundle("time a sleep 0.002 time b sleep 0.002 time c", shares=100)
+        if delay < 0.01:  # half race with `start` alone
+            job.create()
+        time.sleep(delay)
+        return (job if job.pid else job.create()).start()
+
+    jobs = []
+    with ThreadPoolExecutor() as pool:
+        for _ in range(200):
+            arrival = pool.submit(arrive, dice.uniform(0, 0.02))
+            time.sleep(dice.uniform(0.01, 0.07))
+            mode = dice.choice(["--freeze", "--drain"])
+            window = findings(node.cli("exclusive", mode, "--", JOB, *"time from sleep 0.02 time to".split()).stdout)
+            jobs.append(arrival.result().wait().delete())
+            assert not any(window["from"] <= jobs[-1].found()[step] <= window["to"] for step in "abc")
+    assert [(record["id"], record["status"]) for record in node.records()] == [(job.id, "finished") for job in jobs]
+    held = [row["held"] for row in node.rows("history", "--windows", "--all")]
+    assert any(held) and not all(held)
