@@ -62,11 +62,18 @@ int updateContainer(const CommandLine& line, const Runtime& runtime, const State
   const Json resources = asked();
   const Resources update = readResources(resources);
   const Json passed = withBoundsInForce(resources, tryResize(dir, run, update));
+  // The runtime would change the scope, and systemd then forgets devices that a hook has let in.
+  const bool ours_alone =
+      !run.envelope.slice.empty() && run.init.alive() &&
+      (file ? setsOnlyTheGrant(resources)
+            : line.replacing({"cpu-share", "cpuset-cpus", "cpu-quota", "cpu-period"}, {}).size() ==
+                  line.command_at + 2);
   const int status =
-      file ? runtime.call(from_stdin, memoryFile(dump(passed)).get())
-           : runtime.call(line.replacing({"cpuset-cpus", "cpu-quota", "cpu-period"},
-                                         {cat("--cpu-quota=", dump(passed["cpu"]["quota"])),
-                                          cat("--cpu-period=", dump(passed["cpu"]["period"]))}));
+      ours_alone ? 0
+      : file     ? runtime.call(from_stdin, memoryFile(dump(passed)).get())
+                 : runtime.call(line.replacing({"cpuset-cpus", "cpu-quota", "cpu-period"},
+                                               {cat("--cpu-quota=", dump(passed["cpu"]["quota"])),
+                                                cat("--cpu-period=", dump(passed["cpu"]["period"]))}));
   if (status == 0) resize(dir, run, update);
   return status;
 }

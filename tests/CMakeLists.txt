@@ -1,2 +1,19 @@
 add_executable(job job/job.cpp)
 runslot_link_statically(job)
+add_executable(allow-devices job/allow_devices.cpp)
+
+find_package(GTest 1.11 REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(units ${sources})
+target_compile_definitions(units PRIVATE RUNSLOT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_compile_options(units PRIVATE -O0 -U_FORTIFY_SOURCE)  # builds in a third of the time
+target_link_libraries(units PRIVATE runslot_text runslot_shim runslot_dynamic GTest::gmock GTest::gtest_main)
+
+if(RUNSLOT_FUZZ)
+  add_executable(fuzz fuzz/fuzz.cpp)
+  target_link_libraries(fuzz PRIVATE runslot_setup runslot_shim)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+endif()
+
+# For the compiler's warnings and the linter. The arm64 guest builds it for itself.
+add_library(pmu OBJECT job/pmu.cpp)

@@ -75,14 +75,11 @@ void writeQuota(const Cgroup& cgroup, const Quota& quota) {
   cgroup.write("cpu", "cpu.cfs_quota_us", cat(quota.usec));
 }
 
-// The envelope's quota keeps the throttle counts; the leaf's is the one that the job can see.
-void moveQuota(const Envelope& envelope, const Quota& quota) {
+// The envelope's quota is enforced and keeps the throttle counts; the leaf's is for the job to see.
+// v1 refuses a child more than its parent has, so the leaf's is lifted while the envelope's moves.
+void writeLeafQuota(const Envelope& envelope, const Quota& quota) {
   const Cgroup leaf = envelope.leaf();
-  if (leaf.read("cpu", leaf.v2 ? "cpu.max" : "cpu.cfs_quota_us")) {
-    if (!leaf.v2) writeQuota(envelope.cgroup, {});  // v1 refuses a child more than its parent has
-    writeQuota(leaf, quota);
-  }
-  writeQuota(envelope.cgroup, quota);
+  if (leaf.read("cpu", leaf.v2 ? "cpu.max" : "cpu.cfs_quota_us")) writeQuota(leaf, quota);
 }
 
 // What systemd would revert is left to it. It does not manage v1's cpusets.
@@ -96,12 +93,13 @@ void writeLimits(const Envelope& envelope, const Limits& limits) {
       envelope.leaf().write("cpuset", "cgroup.procs", cat(pid));
     }
   }
+  if (limits.quota && !cgroup.v2) writeLeafQuota(envelope, {});
   if (!envelope.slice.empty()) return;
   if (limits.cpus && cgroup.v2) cgroup.write("cpuset", "cpuset.cpus", limits.cpus->toString());
   if (limits.weight) {
     cgroup.write("cpu", cgroup.v2 ? "cpu.weight" : "cpu.shares", cat(*limits.weight));
   }
-  if (limits.quota) moveQuota(envelope, *limits.quota);
+  if (limits.quota) writeQuota(cgroup, *limits.quota);
 }
 
 void removeTree(const Path& top) {
@@ -155,22 +153,31 @@ void createEnvelope(const Envelope& envelope, const Limits& limits) {
 }
 
 std::vector<bool> adjustEnvelopes(const std::vector<Adjustment>& adjustments) {
-  std::vector<bool> failed;
+  std::vector<bool> failed(adjustments.size());
+  const auto forEach = [&](auto step) {
+    for (std::size_t index = 0; index < adjustments.size(); ++index) {
+      const Adjustment& each = adjustments[index];
+      if (failed[index] || !each.envelope.cgroup.exists()) continue;
+      failed[index] = !attempt("move a container", [&] { step(each.envelope, each.limits); }) &&
+                      each.envelope.cgroup.exists();
+    }
+  };
   std::vector<UnitCall> calls;
-  for (const Adjustment& each : adjustments) {
-    const bool done = !each.envelope.cgroup.exists() || attempt("move a container", [&] {
-      writeLimits(each.envelope, each.limits);
-      if (each.envelope.slice.empty()) return;
-      for (UnitCall& call : adjustSlice(each.envelope, each.limits))
-        calls.push_back(std::move(call));
-    });
-    failed.push_back(!done && each.envelope.cgroup.exists());
-  }
+  forEach([&](const Envelope& envelope, const Limits& limits) {
+    writeLimits(envelope, limits);
+    if (auto call = envelope.slice.empty() ? std::nullopt : adjustSlice(envelope, limits))
+      calls.push_back(std::move(*call));
+  });
   if (!calls.empty() && !attempt("move containers", [&] { callSystemd(calls); })) {
     for (std::size_t i = 0; i < failed.size(); ++i) {
       if (!adjustments[i].envelope.slice.empty()) failed[i] = true;
     }
   }
+  const auto has_quota = [](const Adjustment& each) { return each.limits.quota.has_value(); };
+  if (std::none_of(adjustments.begin(), adjustments.end(), has_quota)) return failed;
+  forEach([](const Envelope& envelope, const Limits& limits) {
+    if (limits.quota) writeLeafQuota(envelope, *limits.quota);
+  });
   return failed;
 }
 

@@ -63,11 +63,7 @@ void addV1Totals(const Envelope& envelope, Totals& totals) {
   totals.memory_peak_bytes = wholeFile(cgroup.read("memory", "memory.max_usage_in_bytes"));
   // These do not reach the envelope, and go with the leaf.
   const Cgroup leaf = envelope.leaf();
-  for (const Path& folder : cgroupTree(leaf.folder("memory"))) {
-    if (const auto kills = keyed(readIfPresent(folder / "memory.oom_control"), "oom_kill")) {
-      totals.oom_kills = totals.oom_kills.value_or(0) + *kills;
-    }
-  }
+  totals.oom_kills = readV1OomKills(leaf);
   const Text io = leaf.read("blkio", "blkio.throttle.io_service_bytes_recursive");
   // Recent kernels count a device only once some cgroup throttles it, and list none till then.
   if (io && io->find(':') != std::string::npos) {
@@ -117,6 +113,15 @@ Totals highest(const Totals& first, const Totals& second) {
 std::optional<Nanos> readCpuTotal(const Cgroup& cgroup) {
   return cgroup.v2 ? inUnits(keyed(cgroup.read("cpu", "cpu.stat"), "usage_usec"), 1us)
                    : inUnits(wholeFile(cgroup.read("cpuacct", "cpuacct.usage")), 1ns);
+}
+
+std::optional<std::uint64_t> readV1OomKills(const Cgroup& cgroup) {
+  Count sum;
+  for (const Path& folder : cgroupTree(cgroup.folder("memory"))) {
+    if (const auto kills = keyed(readIfPresent(folder / "memory.oom_control"), "oom_kill"))
+      sum = sum.value_or(0) + *kills;
+  }
+  return sum;
 }
 
 std::optional<std::uint64_t> readAnonBytes(const Cgroup& cgroup) {

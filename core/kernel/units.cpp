@@ -31,17 +31,10 @@ UnitCall startSlice(const Envelope& envelope, const Limits& limits) {
   return call;
 }
 
-std::vector<UnitCall> adjustSlice(const Envelope& envelope, const Limits& limits) {
-  const bool v2 = envelope.cgroup.v2;
-  std::vector<UnitCall> calls;
-  if (limits.quota && envelope.leaf().exists()) {
-    // v1 refuses a child more than its parent has.
-    if (!v2) calls.push_back(unitProperties(UnitVerb::set, envelope.slice, v2, {.quota = Quota{}}));
-    calls.push_back(unitProperties(UnitVerb::set, envelope.leaf_name, v2, {.quota = limits.quota}));
-  }
-  UnitCall call = unitProperties(UnitVerb::set, envelope.slice, v2, limits);
-  if (!call.numbers.empty() || !call.allowed_cpus.empty()) calls.push_back(std::move(call));
-  return calls;
+std::optional<UnitCall> adjustSlice(const Envelope& envelope, const Limits& limits) {
+  UnitCall call = unitProperties(UnitVerb::set, envelope.slice, envelope.cgroup.v2, limits);
+  if (call.numbers.empty() && call.allowed_cpus.empty()) return std::nullopt;
+  return call;
 }
 
 void callSystemd(const std::vector<UnitCall>& calls) {

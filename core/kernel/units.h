@@ -22,7 +22,9 @@ struct UnitCall {
 RUNSLOT_JSON_DECLARE(UnitCall);
 
 [[nodiscard]] UnitCall startSlice(const Envelope& envelope, const Limits& limits);
-[[nodiscard]] std::vector<UnitCall> adjustSlice(const Envelope& envelope, const Limits& limits);
+// Never the container's own scope: any change there makes systemd write its device rules anew, and
+// so shuts out a GPU that another hook has let in.
+[[nodiscard]] std::optional<UnitCall> adjustSlice(const Envelope& envelope, const Limits& limits);
 
 // In force on return. sd-bus does not link statically, so `runslot` makes the calls.
 void callSystemd(const std::vector<UnitCall>& calls);

@@ -7,6 +7,7 @@
 #include "core/base/log.h"
 #include "core/base/subprocess.h"
 #include "core/kernel/host.h"
+#include "core/kernel/oom_watch.h"
 #include "core/lifecycle/finish.h"
 #include "core/lifecycle/freezer.h"
 #include "core/lifecycle/gate.h"
@@ -50,6 +51,9 @@ class Monitor {
     if (watching == Watching::from_the_start) {
       sampler_.emplace(run_.policy.sample_period, run_.policy.peak_window);
       if (countsEvents(run_)) openCounters();
+      if (!run_.envelope.cgroup.v2 && !run_.envelope.slice.empty()) {
+        attempt("watch for OOM kills", [&] { oom_.emplace(run_.envelope); });
+      }
     }
     // Without this one, the kernel hides the exit status of another user's process.
     attempt("drop capabilities", [] { keepCapabilities({"cap_sys_ptrace"}); });
@@ -60,6 +64,7 @@ class Monitor {
     const Moment exited = now();
     const auto zombie = run_.init.stat();
     Watched end{.ended = exited};
+    if (oom_) attempt("count OOM kills", [&] { oom_->look(); });
     if (zombie) end.executed = zombie->has_executed;
     if (zombie && inspectable_) end.exit_code = exitCodeOf(zombie->wait_status);
 
@@ -90,13 +95,14 @@ class Monitor {
     const Nanos origin = run_.start.value_or(run_.prestart.value_or(Start{})).time.uptime;
     const timespec pause =
         toTimespec(std::min(period - (uptime() - origin) % period, kLongestSleep));
-    pollfd ended{init_.get(), POLLIN, 0};
+    std::array<pollfd, 2> events{{{init_.get(), POLLIN, 0}, {oom_ ? oom_->fd() : -1, POLLIN, 0}}};
     sigset_t none;
     ::sigemptyset(&none);
-    const bool ready = ::ppoll(&ended, 1, &pause, &none) > 0;
+    ::ppoll(events.data(), events.size(), &pause, &none);
+    if (events[1].revents != 0) attempt("count OOM kills", [&] { oom_->look(); });
     if (start_signalled != 0 && counters_) counters_->restart();
     start_signalled = 0;
-    return ready;
+    return events[0].revents != 0;
   }
 
   void tick() {
@@ -176,6 +182,7 @@ class Monitor {
 
   [[nodiscard]] Watched withSamples(Watched watched) const {
     if (counters_) watched.counters = counters_->read();
+    if (oom_) watched.oom_kills = oom_->kills();
     if (!sampler_ || !run_.start) return watched;
     watched.peak = sampler_->peak();
     watched.peak_anon_bytes = peak_anon_;
@@ -238,6 +245,7 @@ class Monitor {
   std::int64_t samples_ = 0;
   std::optional<std::uint64_t> peak_anon_;
   std::optional<CgroupCounters> counters_;
+  std::optional<OomWatch> oom_;
   CpuSet affinity_;
   bool was_stuck_ = false;
   bool over_ = false;

@@ -36,7 +36,7 @@ Quota tryResize(const StateDir& dir, const Run& run, const Resources& update) {
   const Claim* claim = change.find(run.key);
   const Quota quota = limitsOf(run, claim != nullptr ? *claim : run.claim).quota.value_or(Quota{});
   plan(change, run, update);
-  return quota;
+  return run.envelope.slice.empty() ? quota : Quota{};
 }
 
 void resize(const StateDir& dir, const Run& run, const Resources& update) {

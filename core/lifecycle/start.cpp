@@ -84,7 +84,9 @@ void prestart(const StateDir& dir, std::string_view key, const std::string& id, 
   attempt("prepare a container", [&] {
     if (!run->enforced()) mirrorWeight(*run);
     if (run->enforced() && run->route == Route::hooks) clearAffinity(init);
-    if (run->spec_is_stale) reapplyLimits(dir, *run);
+    const bool lacks_quota =
+        !run->envelope.slice.empty() && (run->claim.capped() || run->resources.quota_usec > 0);
+    if (run->spec_is_stale || lacks_quota) reapplyLimits(dir, *run);
     // The monitor writes this once its counters are open.
     if (countsEvents(*run))
       waitUntil(5s, [&] { return present(dir.liveFile(key)) || !run->monitor.alive(); });

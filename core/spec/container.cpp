@@ -152,10 +152,26 @@ Container readContainer(const Json& spec) {
   return container;
 }
 
+bool setsOnlyTheGrant(Json resources) {
+  resources = withBoundsInForce(std::move(resources), {});
+  for (const char* key : {"shares", "quota", "period"}) resources["cpu"].erase(key);
+  const auto unset = [](const Json& part) { return part.empty(); };
+  return std::all_of(resources.begin(), resources.end(), unset);
+}
+
 Json withBoundsInForce(Json resources, const Quota& quota) {
   resources["cpu"]["quota"] = quota.usec > 0 ? quota.usec : -1;
   resources["cpu"]["period"] = quota.period_usec;
   resources["cpu"].erase("cpus");
+  // Docker's zeros mean "as it is", but crun would set them, and so kill the job for want of
+  // memory.
+  for (const auto& [part, key] : {std::pair{"memory", "limit"},
+                                  {"memory", "reservation"},
+                                  {"memory", "kernel"},
+                                  {"cpu", "shares"},
+                                  {"blockIO", "weight"}}) {
+    if (lookup(resources, cat(part, '/', key)) == 0) resources[part].erase(key);
+  }
   if (lookup(resources, "unified").is_object()) {
     for (const char* key : {"cpuset.cpus", "cpu.max"}) resources["unified"].erase(key);
   }

@@ -26,6 +26,9 @@ struct Container {
 // linux.resources, or the body of an `update`.
 [[nodiscard]] Resources readResources(const Json& resources);
 
+// Whether an `update` sets nothing but shares, a quota or a cpuset.
+[[nodiscard]] bool setsOnlyTheGrant(Json resources);
+
 // For an `update`: the cpuset is taken out, and the quota is the one in force. runc writes all that
 // it has stored again, and would otherwise bring back the quota that the container started with.
 [[nodiscard]] Json withBoundsInForce(Json resources, const Quota& quota);

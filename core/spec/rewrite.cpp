@@ -32,6 +32,11 @@ std::optional<std::string_view> undoLogIn(const Json& hook) {
 void applyLimits(SpecEditor& editor, const Run& run) {
   editor.erase("linux/resources/cpu/cpus");
   editor.erase("linux/resources/unified/cpuset.cpus");
+  if (!run.envelope.slice.empty()) {
+    // systemd would bring this quota back at each reload, long after a resize. The hook writes it.
+    editor.erase("linux/resources/cpu/quota");
+    return editor.erase("linux/resources/unified/cpu.max");
+  }
   const Quota quota = limitsOf(run, run.claim).quota.value_or(Quota{});
   if (quota == run.resources.quota()) return;
   editor.erase("linux/resources/unified/cpu.max");

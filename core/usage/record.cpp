@@ -167,7 +167,7 @@ Json makeRecord(const Run& run, Status status, const Totals& totals, const Watch
         {"peak_anon_bytes", watched.peak_anon_bytes},
         {"limit_bytes",
          run.resources.memory_limit_bytes > 0 ? Json(run.resources.memory_limit_bytes) : Json()},
-        {"oom_kills", totals.oom_kills}}},
+        {"oom_kills", std::max(totals.oom_kills, watched.oom_kills)}}},
       {"io", {{"read_bytes", totals.read_bytes}, {"write_bytes", totals.write_bytes}}},
       {"counters", counters},
       {"timeline", timelineOf(watched.timeline)},

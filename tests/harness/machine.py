@@ -30,13 +30,12 @@ def run(*argv: Word, check: bool = True, **options: Any) -> Result:
     return result
 
 
-def until(condition: Callable[[], Optional[T]], limit: float = PATIENCE) -> T:
+def until(condition: Callable[[], Optional[T]], limit: float = PATIENCE, pause: float = 0.002) -> T:
     deadline = time.monotonic() + limit
-    pause = 0.002
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out after {limit} s"
         time.sleep(pause)
-        pause = min(2 * pause, 0.25 if IN_GUEST else 0.05)
+        pause = max(pause, min(2 * pause, 0.25 if IN_GUEST else 0.05))
     return value
 
 
@@ -53,10 +52,10 @@ def cpu_list(cpus: list[int]) -> str:
     return ",".join(map(str, cpus))
 
 
-def read(file: Path) -> str:
+def read(file: Word) -> str:
     """Empty if the file, its process or its cgroup is gone."""
     try:
-        return file.read_text(errors="replace")
+        return Path(str(file)).read_text(errors="replace")
     except OSError:
         return ""
 

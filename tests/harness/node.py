@@ -244,9 +244,11 @@ class Container:
         folder = self.envelope()
         return float(read(folder / "cpu.weight")) if V2 else round(float(read(folder / "cpu.shares")) / 10.24)
 
-    def quota(self) -> Optional[float]:
-        """In CPUs."""
-        folder = self.envelope()
+    def quota(self, seen: bool = False) -> Optional[float]:
+        """In CPUs: the envelope's, or the one that the job can see."""
+        folder = cgroups_of(self.pid)["" if V2 else "cpu"] if seen else self.envelope()
+        if folder.name == "container":  # crun's own level below the scope
+            folder = folder.parent
         names = ["cpu.max"] if V2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         usec, period = " ".join(read(folder / name) for name in names).split()
         return None if usec in ("max", "-1") else int(usec) / int(period)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from harness.docker import Docker
-from harness.machine import CPUS, IN_GUEST, SOURCE, V2, cpu_list
+from harness.machine import BIN, CPUS, IN_GUEST, SOURCE, V2, cpu_list, run
 from harness.node import Node
 
 # The first is for tests that do not say. crun takes cgroup v2 only.
@@ -78,6 +78,14 @@ def node(request, two_cpu_node):
         node.assert_clean()
     finally:
         node.close()
+
+
+@pytest.fixture(scope="session")
+def packages(needs, tmp_path_factory):
+    needs("cpack", "rpmbuild", "dpkg-shlibdeps")
+    folder = tmp_path_factory.mktemp("packages")
+    run("cpack", "--config", BIN.parent / "CPackConfig.cmake", "-B", folder, timeout=300)
+    return {file.suffix: file for file in folder.glob("runslot*")}
 
 
 @pytest.fixture(scope="module")

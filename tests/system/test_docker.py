@@ -1,15 +1,15 @@
 """Docker's own verbs, on a real engine."""
 import json
 import os
-import shutil
 import signal
 import time
 
 import pytest
 
-from harness.machine import CPU_FOLDER, CPUS, cgroups_of, cpu_set, kill, read, run, until
+from harness.machine import CPU_FOLDER, CPUS, SOURCE, cgroups_of, cpu_set, kill, read, run, until
 from harness.node import findings
 
+EXAMPLE = SOURCE / "examples/self-profiling"
 guest = pytest.mark.guest
 
 
@@ -89,15 +89,15 @@ def test_a_benchmark_in_a_container_joins_the_window(docker):
 
 def test_perf_stat_works_in_a_self_job(docker, needs):
     needs("perf")
-    perf = os.path.realpath(shutil.which("perf"))
-    host = ["--volume=/usr:/usr:ro", "--volume=/lib:/lib:ro", "--volume=/lib64:/lib64:ro", "--user=1000"]
-    docker.node.configure(perf={"allow": ["self"]})
+    docker.node.configure(**json.loads((EXAMPLE / "config.json").read_text().split("\n", 1)[1]))
+    env = {"DOCKER_HOST": docker.host, "PATH": os.path.dirname(docker.client)}
 
-    def stat(mode, *flags):
-        return docker("run", "--rm", "--network=none", *host, "-e", f"RUNSLOT_PERF={mode}", "job",
-                      perf, "stat", "-x,", "-e", "task-clock", *flags, "/bin/job", "burn", "0.2", check=False)
-    assert float(stat("self").stderr.split(",")[0]) == pytest.approx(200, rel=0.5)
-    assert stat("self", "--all-cpus").returncode != 0 and stat("deny").returncode != 0
+    def stat(*flags):
+        return run(EXAMPLE / "run", "job", "-x,", "-e", "task-clock", *flags, "/bin/job", "burn", 0.2, check=False, env=env)
+    assert float(stat().stderr.split(",")[0]) == pytest.approx(200, rel=0.5)
+    assert stat("--all-cpus").returncode != 0
+    docker.node.configure()
+    assert "perf.allow" in stat().stderr
 
 
 @guest

@@ -85,7 +85,7 @@ def test_overflow_is_capped_and_promoted_oldest_first(node):
     assert node.metrics()["overflow_containers"] == 2
     freed = first.cpus()
     first.delete()
-    assert (older.cpus(), older.quota(), newer.quota()) == (freed, None, 1)
+    assert (older.cpus(), older.quota(), older.quota(seen=True), newer.quota()) == (freed, None, None, 1)
     assert node.record(older.delete().id)["grant"]["promoted"]
 
 
@@ -119,6 +119,7 @@ def test_update_resizes_the_grant(node):
     node.configure(cap=True)
     job = node.start(shares=100)
     own = job.cpus()
+    assert job.quota(seen=True) == 1
     job.update(memory={"limit": 64 << 20, "swap": 64 << 20})
     assert (job.cpus(), job.weight(), job.quota()) == (own, 100, 1)
     job.update(cpu={"shares": 200, "quota": 0})
@@ -127,7 +128,7 @@ def test_update_resizes_the_grant(node):
     assert (job.cpus(), job.quota()) == ({B}, 1)
     assert job.call("exec", "/bin/job", "cpus").stdout == f"cpus {B},\n"
     node.call("update", "--cpu-quota", 50000, "--cpu-period=100000", job.id)
-    assert job.quota() == 0.5
+    assert job.quota() == job.quota(seen=True) == 0.5
     record = node.record(job.delete().id)
     assert (record["grant"]["cpus"], record["memory"]["limit_bytes"]) == (0.5, 64 << 20)
 

@@ -1,10 +1,11 @@
 """Use without the wrapper: plain hooks in a config.json, and Podman's hooks.d."""
 import json
 import os
+import shutil
 
 import pytest
 
-from harness.machine import BIN, IN_GUEST, run, until
+from harness.machine import BIN, IN_GUEST, SOURCE, run, until
 from harness.node import findings
 
 HOOK = BIN / "runslot-hook"
@@ -47,24 +48,27 @@ def podman(node, needs):
     config.write_text(f'[containers]\ndefault_ulimits = []\n[engine]\nevents_logger = "none"\n'
                       f'lock_type = "file"\ntmp_dir = "{node.folder}/podman-tmp"\n'
                       f'[network]\nnetwork_config_dir = "{node.folder}/podman-networks"\n')
-    limits = [] if IN_GUEST else ["--ulimit=host"]
+    private = node.folder / "podman"
+    private.write_text(
+        f'#!/bin/sh\nCONTAINERS_CONF={config} exec {shutil.which("podman")} --root {private}-root '
+        f'--runroot {private}-run --storage-driver vfs --runtime {node.runtime} --runtime-flag root={node.root} '
+        f'--cgroup-manager {"systemd" if node.systemd else "cgroupfs"} '
+        f'--hooks-dir {node.share}/etc/containers/oci/hooks.d "$@"\n')
+    private.chmod(0o755)
+    env = {"PATH": f"{node.folder}:{BIN}:{os.environ['PATH']}", "RUNSLOT_CONFIG": str(node.config)}
 
     def call(*args, **options):
-        return run("podman", "--root", node.folder / "podman", "--runroot", node.folder / "podman-run",
-                   "--storage-driver=vfs", "--runtime", node.runtime, "--runtime-flag", f"root={node.root}",
-                   "--cgroup-manager", "systemd" if node.systemd else "cgroupfs",
-                   "--hooks-dir", node.share / "etc/containers/oci/hooks.d",
-                   "run", "--rm", "--network=none", "--cgroups=no-conmon", "--cgroup-parent", node.parent.path,
-                   *limits, *args, env=os.environ | {"CONTAINERS_CONF": str(config)}, **options)
+        return run(SOURCE / "examples/podman/run", "--cgroups=no-conmon", "--cgroup-parent", node.parent.path,
+                   *["--ulimit=host"] * (not IN_GUEST), *args, env=env, **options)
     return call
 
 
 def main_job_under(podman, node):
-    result = podman("--cpu-shares=100", "--cap-add=SYS_ADMIN", "--rootfs", node.folder / "rootfs",
+    result = podman("--cap-add=SYS_ADMIN", "--rootfs", node.folder / "rootfs",
                     "/bin/job", "cpus", "perf", "burn", 0.3, "report")
     own, (record,) = findings(result.stdout), node.records()
     assert (own["cpus"].count(","), own["cpu_zero_extended"], result.stderr) == (1, "filtered", "")
-    assert len(record["id"]) == 64 and record["grant"]["weight"] == 100
+    assert record["id"][:12] in result.stdout and record["grant"]["weight"] == 100
     return record["cpu"]["seconds"] - own["cpu"]
 
 

@@ -82,7 +82,7 @@ def freeze_and_arrival(node, window):
     frozen = window("--freeze").opened()
     began = uptime()
     arrival = node.start("time began report", shares=100)
-    assert not runs(job) and arrival.output() == "" and arrival.live()["state"] == "waiting"
+    assert not runs(job) and "began" not in arrival.found() and arrival.live()["state"] == "waiting"
     for each in job, arrival:
         assert "benchmark window" in each.call("exec", "/bin/true", check=False).stderr
     time.sleep(0.5)

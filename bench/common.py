@@ -1,0 +1,113 @@
+"""What the benchmarks share: a node laid out as a real one is, and timing."""
+import argparse
+import contextlib
+import ctypes
+import json
+import os
+import sqlite3
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Callable, Iterator, Sequence
+
+from harness.machine import IN_GUEST, until
+from harness.node import Container, Node, captured_spec
+
+DOCKER_PROFILE = captured_spec("docker-default")["linux"]["seccomp"]
+
+
+def main(description: str, cases: Sequence[Callable[[], None]]) -> None:
+    named = {case.__name__: case for case in cases}
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter,
+                                     epilog="\n".join(f"{name:10}{case.__doc__}" for name, case in named.items()))
+    parser.add_argument("case", nargs="?", choices=list(named), help="the default is all of them")
+    chosen = parser.parse_args().case
+    if os.geteuid() != 0:
+        parser.error("run it as root")
+    for name in [chosen] if chosen else named:
+        named[name]()
+
+
+@contextlib.contextmanager
+def real_node(**keys: Any) -> Iterator[Node]:
+    """Its state is in RAM and its ledger on a disk. In the guest it uses the systemd driver."""
+    node = Node(os.environ.get("RUNTIME", "runc"), systemd=IN_GUEST, base="/dev/shm")
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as disk:
+        node.ledger = Path(disk, "usage.db")
+        node.defaults["ledger"] = str(node.ledger)
+        node.configure(**keys)
+        try:
+            yield node
+        finally:
+            node.close()
+
+
+def adopt_orphans() -> None:
+    """As containerd's shim does, which also brings the monitors' CPU time into our account."""
+    ctypes.CDLL(None).prctl(36, 1)
+
+
+def spawn(argv: list[str]) -> None:
+    pid = os.posix_spawnp(argv[0], argv, os.environ)
+    assert os.waitpid(pid, 0)[1] == 0, argv
+
+
+def four_calls(job: Container) -> float:
+    """Seconds for what Docker does with a container that exits at once."""
+    node, pid_file = job.node, job.folder / "pid"
+    log = ["--log", str(job.folder / "log.json"), "--log-format", "json"]
+    create, start, delete, again = (
+        node.command(*log, *words.split(), job.id, bare=job.bare)
+        for words in (f"create --bundle {job.folder} --pid-file {pid_file}", "start", "delete", "delete --force"))
+    began = time.perf_counter()
+    spawn(create)
+    spawn(start)
+    os.waitpid(int(pid_file.read_text()), 0)
+    spawn(delete)
+    spawn(again)
+    return time.perf_counter() - began
+
+
+def docker_like(node: Node, steps: str = "", **options: Any) -> Container:
+    options.setdefault("shares", 100)
+    job = node.bundle(steps, seccomp=DOCKER_PROFILE, **options)
+    job.spec["linux"]["namespaces"] += [{"type": name} for name in ("network", "ipc", "uts")]
+    return job.save()
+
+
+def timed(step: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    step()
+    return time.perf_counter() - began
+
+
+def interleaved(rounds: int, *steps: Callable[[], float]) -> list[list[float]]:
+    """The order turns round each time, and the first round only warms up."""
+    figures: list[list[float]] = [[] for _ in steps]
+    for number in range(rounds + 1):
+        for index in range(len(steps))[::1 if number % 2 else -1]:
+            figures[index].append(steps[index]())
+    return [each[1:] for each in figures]
+
+
+def compare(what: str, ours: Sequence[float], base: Sequence[float],
+            pick: Callable[[Sequence[float]], float] = statistics.median) -> None:
+    print(f"{what}: {pick(ours) / pick(base):.2f}x ({pick(ours) * 1e3:.1f} against {pick(base) * 1e3:.1f} ms)", flush=True)
+
+
+def fill_ledger(node: Node, count: int) -> None:
+    """Copies one real record, over 200 owners and 300 days."""
+    record = node.start("spin 2.1", shares=100).finish()
+    until(lambda: not node.helpers("monitor"))
+    with contextlib.closing(sqlite3.connect(node.ledger)) as db, db:
+        db.execute("""
+            WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :count)
+            INSERT INTO runs (run, at, id, job_id, owner, slot, status, wall_seconds, suspended_seconds, cpus,
+                              cpu_seconds, memory_peak_bytes, oom_kills)
+            SELECT printf('%024x', i), strftime('%Y-%m-%dT%H:%M:%fZ', julianday() - 300.0 * (:count - i) / :count),
+                   lower(hex(randomblob(32))), i || '.0', 'user' || i % 200, 'slot' || i % 64, 'finished', 99, 0, 1,
+                   i % 99, i, 0 FROM n""", {"count": count})
+        db.execute("""INSERT INTO records SELECT seq, json_set(?, '$.run', run, '$.id', id, '$.job.id', job_id,
+                      '$.job.owner', owner) FROM runs WHERE seq > 1""", [json.dumps(record)])
+    os.sync()

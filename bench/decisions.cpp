@@ -1,0 +1,73 @@
+// The pure decisions on a container's way, at their largest and at ten times their usual size.
+#include <benchmark/benchmark.h>
+
+#include "core/base/files.h"
+#include "core/kernel/hwloc.h"
+#include "core/policy/config.h"
+#include "core/policy/placement.h"
+#include "core/spec/container.h"
+#include "core/spec/perf.h"
+#include "core/spec/rewrite.h"
+
+namespace runslot {
+namespace {
+
+// Each round copies the state, as `place` takes it, outside the clock.
+void placeOneMore(benchmark::State& timer, Placement placement) {
+  const Topology topology = syntheticTopology("pack:8 [numa] l3:4 core:8 pu:2");
+  const Site site{topology};
+  const Claim one{.run = "run", .wanted = placement, .asked_milli = 1000};
+  NodeState state = place({.claims = std::vector(500, one)}, site, 1s);
+  state.claims.push_back({.run = "new", .asked_milli = 8000});
+  for ([[maybe_unused]] auto round : timer) {
+    NodeState copy = state;
+    const Nanos began = uptime();
+    copy = place(std::move(copy), site, 1s);
+    timer.SetIterationTime(std::chrono::duration<double>(uptime() - began).count());
+  }
+}
+BENCHMARK_CAPTURE(placeOneMore, pinned_512_cpus_500_containers, Placement::pinned)->UseManualTime();
+BENCHMARK_CAPTURE(placeOneMore, elastic_512_cpus_500_containers, Placement::elastic)
+    ->UseManualTime();
+
+Json capture(const char* name) {
+  return parseJson(readFile(cat(RUNSLOT_TEST_DATA, "/captures/", name, ".json")), name);
+}
+
+void denyPerf(benchmark::State& timer) {
+  const Json spec = capture("docker-cap-sysadmin");
+  for ([[maybe_unused]] auto round : timer) {
+    SpecEditor editor(spec);
+    applyPerfMode(editor, PerfMode::deny, {});
+  }
+}
+BENCHMARK(denyPerf);
+
+void rewriteSpecOfSize(benchmark::State& timer) {
+  const Json usual = capture("htcondor-one-cpu");
+  Json spec = usual;
+  for (std::int64_t copy = 1; copy < timer.range(); ++copy) {
+    for (const char* path : {"/mounts", "/process/env", "/linux/seccomp/syscalls"}) {
+      const Json::json_pointer list(path);
+      for (const Json& item : usual[list]) spec[list].push_back(item);
+    }
+  }
+  const std::string text = dump(spec);
+  for ([[maybe_unused]] auto round : timer) {
+    Json parsed = parseJson(text, "spec");
+    benchmark::DoNotOptimize(readContainer(parsed));
+    benchmark::DoNotOptimize(dump(rewriteSpec(std::move(parsed), {}, {})));
+  }
+}
+BENCHMARK(rewriteSpecOfSize)->Arg(1)->Arg(10)->Arg(100);
+
+void readRules(benchmark::State& timer) {
+  const Json rule{{"match", {{"uid", 1}}}, {"cap", true}};
+  const std::string text =
+      dump({{"rules", std::vector(static_cast<std::size_t>(timer.range()), rule)}});
+  for ([[maybe_unused]] auto round : timer) benchmark::DoNotOptimize(parseConfig(text, "config"));
+}
+BENCHMARK(readRules)->Arg(10)->Arg(100)->Arg(1000);
+
+}  // namespace
+}  // namespace runslot

@@ -1,0 +1,109 @@
+// One libFuzzer target for every parser of ours. An input's first line names the parser.
+#include <cstdlib>
+#include <functional>
+#include <map>
+
+#include "cli/setup/plan.h"
+#include "cli/text/table.h"
+#include "cli/text/when.h"
+#include "core/base/error.h"
+#include "core/condor/ads.h"
+#include "core/condor/node_ad.h"
+#include "core/kernel/host.h"
+#include "core/lifecycle/draft.h"
+#include "core/node/scores.h"
+#include "core/policy/placement.h"
+#include "core/spec/container.h"
+#include "core/spec/rewrite.h"
+#include "shim/command_line.h"
+#include "shim/update.h"
+
+namespace runslot {
+namespace {
+
+void require(bool holds) {
+  if (!holds) std::abort();
+}
+
+void spec(std::string_view text) {
+  const Json given = originalSpec(parseJson(text, "spec"));
+  const Container container = readContainer(given);
+  const Topology topology = Topology::parse("0 0,1 2,3").value();
+  Run run{
+      .policy = {.cap = true}, .perf = PerfMode(text.size() % 3), .resources = container.resources};
+  run.claim =
+      place({.claims = {withWants({}, run.resources, run.policy)}}, {topology}, 1s).claims[0];
+  run.envelope =
+      locateEnvelope({}, {container.cgroups_path, "id", driverOf(container.cgroups_path)}, "key");
+  require(originalSpec(rewriteSpec(given, run, {})) == given);
+}
+
+void config(std::string_view text) {
+  std::ignore = salvageConfig(text);
+  std::ignore = parseConfig(text, "config");
+  require(parseConfig(withRuntime(std::string(text), "/x"), "config").runtime == "/x");
+}
+
+void commandLine(std::string_view text) {
+  const auto words = split(text, ' ');
+  const CommandLine line = CommandLine::parse(Strings(words.begin(), words.end()));
+  if (!line.command.empty()) require(line.replacing({"b", "r"}, {}).size() <= line.args.size());
+  std::ignore =
+      withBoundsInForce(resourcesInFlags(line), readResources(resourcesInFlags(line)).quota());
+}
+
+void nodeState(std::string_view text) {
+  std::ignore = findClaim(text, "a");
+  const auto state = parseNodeState(cat(text, digest(text), '\n'));
+  require(!state || parseNodeState(formatNodeState(*state)).value().claims == state->claims);
+}
+
+void cpuLists(std::string_view text) {
+  if (const auto set = CpuSet::tryParse(text)) require(CpuSet::parse(set->toString()) == *set);
+  if (const auto topology = Topology::parse(text))
+    require(Topology::parse(topology->toString()).has_value());
+}
+
+void kernelText(std::string_view text) {
+  std::ignore = parseProcessStat(text);
+  std::ignore = whereaboutsIn(text);
+  std::ignore = describeProcessor(text, 1);
+}
+
+void jobText(std::string_view text) {
+  ScoreLines scores;
+  readScoreLine(text, scores);
+  std::ignore = jobIdInRecovery(text, "slot1");
+  std::ignore = ownerInHostname(text, "1.0");
+  std::ignore = ownerInWho(text, "1.0");
+  std::ignore = slotFolder(text);
+  std::ignore = wantsDocker(text);
+  const std::string literal = adLiteral(text);
+  require(literal.find_first_of("\"\\\n", 1) == literal.size() - 1);
+  require(printable(printable(text)) == printable(text));
+  require(csvLine({text}).find_first_of("=+-@") != 0);
+}
+
+void times(std::string_view text) {
+  require(parseDuration(text).value_or(0s) >= 0s);
+  require(parseTime(text, 1'800'000'000s, "") >= 0s);
+}
+
+}  // namespace
+}  // namespace runslot
+
+// NOLINTNEXTLINE(*-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace runslot;
+  static const std::map<std::string_view, void (*)(std::string_view)> parsers{
+      {"spec", spec},     {"config", config},     {"argv", commandLine}, {"node", nodeState},
+      {"cpus", cpuLists}, {"kernel", kernelText}, {"job", jobText},      {"time", times}};
+  std::string_view text(reinterpret_cast<const char*>(data), size);
+  const auto parser = parsers.find(takeUntil(text, '\n'));
+  try {
+    if (parser != parsers.end()) parser->second(text);
+  } catch (const Error& error) {  // anything else would reach a user without a remedy
+    require(!error.remedy().empty());
+  }
+  return 0;
+}

@@ -1,0 +1,81 @@
+"""A one-node HTCondor pool on a clean Debian tree, which commands enter from outside."""
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from .machine import SOURCE, Json, Result, Word, run, until
+
+# Two static slots and a partitionable one, on more CPUs than the machine may have.
+SLOTS = """
+NUM_CPUS = 8
+MEMORY = 4096
+SLOT_TYPE_1 = cpus=1, memory=256, disk=10%
+SLOT_TYPE_1_PARTITIONABLE = false
+NUM_SLOTS_TYPE_1 = 2
+SLOT_TYPE_2 = cpus=6, memory=3072, disk=70%
+SLOT_TYPE_2_PARTITIONABLE = true
+NUM_SLOTS_TYPE_2 = 1
+START = TARGET.Unwelcome =!= true
+"""
+
+
+class Pool:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.chmod(0o777)
+        (folder / "config").mkdir()
+        (folder / "config/10-slots.conf").write_text(SLOTS)
+        (folder / "wait").write_text("#!/bin/sh\necho ready\nread -r _\n")
+        (folder / "wait").chmod(0o755)
+        self.bed = subprocess.Popen([SOURCE / "tests/beds/run-in-pool", "wait"], cwd=folder, text=True,
+                                    env=os.environ | {"POOL_CONFIG": "config", "POOL_LOGS": "logs"},
+                                    stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self.bed.stdout and self.bed.stdout.readline() == "ready\n"
+        self.pid = self.bed.pid
+        for _ in "unshare", "the node's first process":
+            self.pid = int(Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text())
+        self.root = Path(f"/proc/{self.pid}/root")
+
+    def command(self, *argv: Word) -> list[str]:
+        return ["nsenter", f"--target={self.pid}", "--mount", "--pid", "--net", "--uts", "--ipc", "--root", "--wd",
+                "env", "-i", "PATH=/usr/sbin:/usr/bin", "HOME=/root", *map(str, argv)]
+
+    def __call__(self, *argv: Word, **options: Any) -> Result:
+        return run(*self.command(*argv), **options)
+
+    def configure(self, text: str) -> None:
+        (self.root / "etc/runslot/config.json").write_text(text)
+
+    def ads(self, *argv: Word) -> list[Json]:
+        ads: list[Json] = json.loads(self(*argv, "-json").stdout or "[]")
+        return ads
+
+    def machine(self) -> Json:
+        """As the collector has it."""
+        return (self.ads("condor_status") or [{}])[0]
+
+    def submit(self, jobs: list[str], more: str = "") -> int:
+        """Each job is a number of CPUs and the steps of tests/job. Gives the cluster."""
+        text = ("universe = docker\ndocker_image = busybox:pool\ndocker_network_type = none\nexecutable = ./job\n"
+                "transfer_executable = true\nshould_transfer_files = yes\noutput = out.$(Cluster).$(Process)\n"
+                f"request_memory = 128\nrequest_disk = 8192\n{more}\n"
+                "queue request_cpus, arguments from (\n" + "\n".join(jobs) + "\n)\n")
+        said = self("runuser", "-u", "alice", "--", "condor_submit", "-terse", "-", input=text).stdout
+        return int(said.split(".")[0])
+
+    def history(self, cluster: int, count: int) -> list[Json]:
+        def done() -> bool:
+            queued = self.ads("condor_q", "-allusers", cluster)
+            assert not [ad["HoldReason"] for ad in queued if ad["JobStatus"] == 5]
+            return not queued and len(self.ads("condor_history", cluster)) == count
+        until(done, limit=300, pause=1)
+        return sorted(self.ads("condor_history", cluster), key=lambda ad: int(ad["ProcId"]))
+
+    def records(self) -> dict[str, Json]:
+        records = map(json.loads, self("runslot", "history", "--all", "--json").stdout.splitlines())
+        return {record["job"]["id"] or record["id"]: record for record in records}
+
+    def close(self) -> None:
+        self.bed.communicate("\n", timeout=60)

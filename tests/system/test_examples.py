@@ -1,0 +1,142 @@
+"""The packages and the examples. Those for HTCondor run on the pool, and Podman's with the hooks."""
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from harness.machine import BIN, SOURCE, V2, run
+from harness.node import findings
+
+EXAMPLES = SOURCE / "examples"
+CONFIGS = [*EXAMPLES.glob("*/config.json"), SOURCE / "packaging/config.json"]
+
+
+def uncommented(text):
+    return json.loads(re.sub(r"(^|\s)//.*", "", text))
+
+
+def config_schema():
+    import jsonschema
+    return jsonschema.Draft7Validator(json.loads((SOURCE / "schemas/config.schema.json").read_text()))
+
+
+def keys_of(schema, root, prefix=""):
+    for key, part in schema.get("properties", {}).items():
+        yield prefix + key
+        yield from keys_of(root["definitions"][part["$ref"].split("/")[-1]] if "$ref" in part else part, root,
+                           f"{prefix}{key}.")
+
+
+@pytest.mark.parametrize("file", CONFIGS, ids=lambda file: file.parent.name)
+def test_each_config_fits_the_schema_and_the_program(node, file):
+    config_schema().validate(uncommented(file.read_text()))
+    node.config.write_text(file.read_text())
+    assert node.rows("explain", node.bundle().folder)[0]["mode"] in ("enforce", "off")
+
+
+def test_the_schema_and_the_program_know_the_same_keys(node):
+    schema = config_schema().schema
+    known = set(keys_of(schema, schema))
+    for section in "", "perf", "window", "usage", "condor":
+        wrong = {section: {"?" * 30: 1}} if section else {"?" * 30: 1}
+        assert not config_schema().is_valid(wrong)
+        node.configure(**wrong)
+        listed = node.cli("explain", node.folder, check=False).stderr.split("the keys here are ")[1].strip()
+        assert {f"{section}.{key}".lstrip(".") for key in listed.split(", ")} == \
+            {key for key in known if key.rpartition(".")[0] == section}
+
+
+@pytest.mark.parametrize("name", ["config", "record"])
+def test_the_reference_has_every_key_and_field(name):
+    schema = json.loads((SOURCE / f"schemas/{name}.schema.json").read_text())
+    keys, page = list(keys_of(schema, schema)), (SOURCE / f"docs/{name}.md").read_text()
+    leaves = [key for key in keys if not any(other.startswith(f"{key}.") for other in keys)]
+    assert [key for key in leaves if f"`{key}`" not in page] == []
+
+
+def test_the_demo_shows_the_difference_and_cleans_up(needs):
+    needs("dockerd")
+    before = set(Path("/tmp").glob("runslot-demo-*"))
+    lines = run(EXAMPLES / "demo", env=os.environ | {"RUNSLOT_BIN": str(BIN)}, timeout=300).stdout.splitlines()
+    (stock, pinned), (_, eight), (_, equal) = [map(float, re.findall(r"\d+\.\d+", line)) for line in lines[1:4]]
+    assert stock > 1.3 and pinned <= 1.05
+    assert (eight, equal) == (pytest.approx(8, rel=0.1), pytest.approx(1, rel=0.15))
+    assert len(lines[lines.index("$ runslot history") + 2:]) == 5
+    assert set(Path("/tmp").glob("runslot-demo-*")) == before and not list(Path("/sys/fs/cgroup").glob("**/demo??????"))
+
+
+def test_prometheus(node, needs):
+    needs("promtool")
+    run("promtool", "check", "rules", EXAMPLES / "prometheus/alerts.yml")
+    command = (EXAMPLES / "prometheus/runslot-metrics.service").read_text().split("ExecStart=")[1].split()
+    node.cli(*command[1:-1], node.share / "runslot.prom")
+    used = set(re.findall(r"runslot_\w+", (EXAMPLES / "prometheus/alerts.yml").read_text()))
+    assert used and used <= set((node.share / "runslot.prom").read_text().split())
+
+
+@pytest.mark.guest(*["crun"] * V2, *["runc"] * (not V2))
+def test_a_containerized_worker_grants_only_its_own_cpus(node):
+    inner = node.bundle("cpus", shares=800)
+    inner.spec["linux"]["cgroupsPath"] = "/jobs/one"
+    inner.save()
+    node.configure(reserved_cpus="")
+    everything = [f"CAP_{name}" for name in "SYS_ADMIN CHOWN DAC_OVERRIDE FOWNER KILL MKNOD SETGID SETUID SETPCAP "
+                  "SYS_CHROOT SYS_PTRACE SYS_RESOURCE NET_ADMIN BPF".split()]
+    worker = node.bundle(bare=True, cpus="2-4", capabilities=everything)
+    worker.spec["process"]["args"] = [str(EXAMPLES / "worker-container/entrypoint"),
+                                      *node.command("run", "-b", inner.folder, inner.id)]
+    worker.spec["process"]["env"] = ["PATH=/usr/sbin:/usr/bin"]
+    worker.spec["root"]["path"] = str(node.share / "worker")
+    (node.share / "worker").mkdir()
+    worker.spec["linux"]["namespaces"].append({"type": "cgroup"})
+    worker.spec["linux"]["resources"]["devices"] = [{"allow": True, "access": "rwm"}]
+    worker.spec["mounts"] += [{"destination": "/sys", "type": "sysfs", "source": "sysfs"},
+                              {"destination": "/sys/fs/cgroup", "type": "cgroup", "source": "cgroup"}]
+    worker.spec["mounts"] += [{"destination": str(at), "type": "bind", "source": str(at), "options": ["rbind"]}
+                              for at in ("/usr", "/bin", "/lib", "/lib64", SOURCE, node.folder)]
+    worker.save().create().start().wait()
+    assert findings(worker.output()).get("cpus") == "2,3,4,", worker.output()
+    assert node.record(inner.id)["grant"]["cpus"] == 3
+
+
+def test_an_installation_outside_the_checkout_runs_the_main_job(node):
+    run("cmake", "--install", BIN.parent, "--prefix", node.folder / "prefix")
+    programs = node.folder / "prefix/bin"
+    assert sorted(os.listdir(programs)) == ["runslot", "runslot-hook", "runslot-runtime"]
+    node.wrapper[0], node.program[0] = programs / "runslot-runtime", programs / "runslot"
+    job = node.start("cpus burn 0.1", shares=100)
+    assert job.finish()["cpu"]["seconds"] >= 0.1 and job.found()["cpus"].count(",") == 1
+    assert str(SOURCE) not in job.file.read_text()
+
+
+def test_both_packages_hold_the_same_files(packages):
+    deb = {line.split()[-1][1:] for line in run("dpkg", "-c", packages[".deb"]).stdout.splitlines() if line[0] == "-"}
+    rpm = {line.split()[-1] for line in run("rpm", "-qplv", packages[".rpm"]).stdout.splitlines() if line[0] == "-"
+           and "build-id" not in line}
+    assert {name.removesuffix(".gz") for name in rpm} == deb >= {
+        "/usr/bin/runslot-hook", "/etc/runslot/config.json", "/usr/share/man/man8/runslot.8",
+        "/usr/share/bash-completion/completions/runslot", "/usr/share/runslot/schemas/record.schema.json"}
+    assert run("rpm", "-qpc", packages[".rpm"]).stdout == "/etc/runslot/config.json\n"
+    assert "--undo" in run("rpm", "-qp", "--scripts", packages[".rpm"]).stdout
+
+
+def test_the_man_pages_render_and_name_every_command(needs):
+    needs("man")
+    pages = {file.stem: run("man", "--warnings", "-l", file) for file in (SOURCE / "packaging/man").iterdir()}
+    assert not [page.stderr for page in pages.values() if page.stderr]
+    assert [word for word in completions("") if not re.search(rf"^ +{word}\b", pages["runslot"].stdout, re.M)] == []
+
+
+def completions(*words):
+    script = f'. {SOURCE}/packaging/completion.bash; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _runslot "$1"; ' \
+             'echo "${COMPREPLY[@]}"'
+    return run("bash", "-c", script, "bash", BIN / "runslot", *words).stdout.split()
+
+
+def test_completion():
+    assert completions("ex") == ["explain", "exclusive"]
+    assert completions("history", "--wa") == ["--wasteful"]
+    assert completions("history", "--by", "") == ["owner", "day", "slot"]
+    assert completions("setup", "p") == ["podman"]

@@ -1,0 +1,105 @@
+"""Each of our processes is killed at, or denied, each system call that changes state."""
+import collections
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness.machine import BIN, CPUS, read, until
+
+WRITES = "write,pwrite64,mkdir,rename,renameat2,linkat,fsync,fdatasync,ftruncate,fchmod,fchown,openat"
+CHANGES = WRITES + ",unlink,rmdir,flock,clone,clone3,wait4,exit_group"
+FAULTS = {"kill": (CHANGES, "signal=KILL"), "ENOSPC": (WRITES, "error=ENOSPC"), "EIO": (WRITES, "error=EIO")}
+
+
+def steps_in(trace):
+    """Each call that changes state, as its name and its number among the calls of that name."""
+    seen, steps = collections.Counter(), []
+    for name, arguments in re.findall(r"^(\w+)\((.*)", trace, re.MULTILINE):
+        seen[name] += 1
+        if name != "openat" or "O_RDONLY" not in arguments:
+            steps.append((name, seen[name]))
+    return steps
+
+
+class Life:
+    """A container's life beside an elastic neighbour, with one of our processes under strace."""
+
+    def __init__(self, node, victim):
+        self.node, self.victim = node, victim
+        self.trace, self.flags = node.folder / "trace", node.folder / "flags"
+        # The wrapper names the hook that lies beside it, which here puts strace in front of the real one.
+        programs = node.folder / "bin"
+        programs.mkdir()
+        node.wrapper[0] = shutil.copy(BIN / "runslot-runtime", programs)
+        (programs / "runslot").symlink_to(BIN / "runslot")
+        (programs / "runslot-hook").write_text(
+            f'#!/bin/sh\n[ "$1" = {victim} ] && read -r flags <{self.flags} &&\n'
+            f'exec {shutil.which("strace")} $flags {BIN}/runslot-hook "$@"\nexec {BIN}/runslot-hook "$@"\n')
+        (programs / "runslot-hook").chmod(0o755)
+        self.flags.write_text("")
+        node.configure(placement="elastic")
+
+    def live(self, *flags):
+        """Does what Docker would, and gives the calls that failed."""
+        node, failed = self.node, []
+        strace = ["strace", "-o", str(self.trace), "-b", "execve", *flags]
+        neighbour = node.start(shares=100)
+        job = node.bundle(f"time began await /share/{neighbour.id}", shares=100)
+
+        def call(verb, *argv):
+            prefix = strace if verb == self.victim else []
+            if subprocess.run([*prefix, *argv], capture_output=True, timeout=60).returncode != 0:
+                failed.append(verb)
+            return verb not in failed
+        self.flags.write_text(" ".join(strace[1:]) + "\n")
+        if not job.created(job.launch(prefix=["strace", "-D", *strace[1:]] * (self.victim == "create"))):
+            failed.append("create")
+        elif call("start", *node.command("start", job.id)):
+            until(job.found)
+            assert not job.cpus() & neighbour.cpus()
+            if self.victim == "update":
+                call("update", *node.command("update", "--cpu-share=200", job.id))
+            if self.victim == "window":
+                call("window", *map(str, node.program), "exclusive", "--freeze", "--", "true")
+            tracer = self.victim == "monitor" and self.attach(strace, job)
+            (node.share / neighbour.id).touch()
+            job.wait()
+            assert not tracer or tracer.wait(timeout=60) is not None
+            call("delete", *node.command("delete", job.id))
+        job.delete()
+        self.flags.write_text("")
+
+        records = [record for record in node.rows("history", "-n", 3) if record["id"] == job.id]
+        if "began" in job.found():
+            assert [record["status"] for record in records] == ["finished"] and records[0]["cpu"]["seconds"] > 0
+        assert len(records) <= 1 and neighbour.cpus() == set(CPUS[:2])
+        until(lambda: neighbour.live()["state"] == "running", limit=5)
+        neighbour.delete()
+        node.assert_clean()
+        return failed
+
+    def attach(self, strace, job):
+        monitor = max(self.node.helpers("monitor"), key=lambda pid: job.rewritten()["hooks"]["prestart"][0]["args"][-1]
+                      in read(f"/proc/{pid}/cmdline"))
+        tracer = subprocess.Popen([*strace, "-p", str(monitor)], stderr=subprocess.PIPE)
+        tracer.stderr.readline()
+        return tracer
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("victim", ["create", "prestart", "start", "update", "window", "monitor", "delete", "poststop"])
+def test_a_fault_at_any_step_leaves_the_node_whole(node, needs, victim, fault):
+    needs("strace")
+    calls, effect = FAULTS[fault]
+    life = Life(node, victim)
+    assert not life.live("-e", f"trace={calls}") and not life.live("-e", f"trace={calls}")
+    steps, struck = steps_in(life.trace.read_text()), 0
+    for name, number in steps:
+        print(f"{fault} at {name} number {number}")
+        failed = life.live("-e", f"trace={name}", "-e", f"inject={name}:{effect}:when={number}")
+        struck += bool(re.search("INJECTED|killed by SIGKILL", life.trace.read_text()))
+        # Accounting never fails a job.
+        assert fault == "kill" or set(failed) <= {victim} & {"create", "update", "window"}
+    assert struck >= 0.7 * len(steps) and (steps or fault != "kill")

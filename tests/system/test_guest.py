@@ -1,0 +1,155 @@
+"""What needs a machine of our own: topology, hotplug, clocks, full file systems, pids."""
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.machine import BIN, CPU_FOLDER, V2, cgroups_of, cpu_set, kill, run, until
+
+guest = pytest.mark.guest
+
+
+@guest
+def test_the_node_fills_without_waste(node):
+    node.configure(reserved_cpus="", when_full="refuse")
+    jobs = [node.bundle(shares=100 * cpus).create() for cpus in (1, 4, 2, 1)]
+    assert [job.cpus() for job in jobs] == [{0}, {4, 5, 6, 7}, {2, 3}, {1}]
+    drawn = node.cli("status", "--node").stdout
+    assert "AD CC" in drawn and "BB BB" in drawn and "NUMA node 1" in drawn
+    assert "Mems_allowed_list:\t0-1" in Path(f"/proc/{jobs[1].pid}/status").read_text()
+
+
+@guest
+def test_whole_cores_are_never_shared(node):
+    node.configure(reserved_cpus="4-7", whole_cores=True, when_full="refuse")
+    assert [node.bundle(shares=100).create().cpus() for _ in range(2)] == [{0}, {2}]
+    assert "on whole cores" in node.bundle(shares=100).refusal()
+
+
+@pytest.mark.guest(*["crun+systemd", "crun"] if V2 else ["runc+systemd"])
+def test_a_cpu_taken_offline_is_replaced(node):
+    node.configure(reserved_cpus="0-3,7")
+    victim, bystander = node.start(shares=100), node.start(shares=100)
+    (lost,), kept = victim.cpus(), bystander.cpus()
+    online = CPU_FOLDER / f"cpu{lost}/online"
+    online.write_text("0")
+    try:
+        assert cpu_set(node.summary()["cpus"]) == set(range(8)) - {lost}
+        until(lambda: node.summary() and victim.cpus() == {4, 5, 6} - kept - {lost})
+        assert bystander.cpus() == kept
+    finally:
+        online.write_text("1")
+    assert cpu_set(node.summary()["free"]) == {lost} or not V2  # v1 never gives a parent its CPU back
+
+
+@pytest.mark.guest(*["crun"] * V2, *["runc"] * (not V2))
+def test_only_the_parents_cpus_are_granted(node):
+    node.configure(reserved_cpus="")
+    node.start("").finish()
+    (node.parent.folder("cpuset") / "cpuset.cpus").write_text("2-4")
+    job = node.bundle(shares=800).create()
+    assert job.cpus() == {2, 3, 4} and job.live()["grant"]["cpus"] == 3
+
+
+@pytest.mark.guest(*["runc+systemd", "runc"])
+def test_runc_is_pinned_capped_and_recorded(node):
+    node.configure(cap=True)
+    job = node.start("cpus await /share/go burn 0.5", shares=100)
+    job.update(cpu={"shares": 200})
+    run("systemctl", "daemon-reload")
+    assert (job.cpus(), job.weight(), job.quota()) == ({0, 1}, 200, 2) and job.quota(seen=True) in (2, None)
+    (node.share / "go").touch()
+    assert job.finish()["cpu"]["seconds"] >= 0.5
+    assert "runslot_" not in run("systemctl", "list-units", "--all", "--type=slice").stdout
+
+
+@pytest.mark.guest("runc+systemd")
+def test_a_device_that_a_hook_added_still_opens_after_a_resize(node):
+    # As the GPU hooks do: the device is let in behind the back of the runtime and of systemd.
+    job = node.bundle("sleep 600", shares=100)
+    job.spec["linux"]["devices"] = [{"path": "/dev/gpu", "type": "c", "major": 7, "minor": 0}]
+    job.spec["linux"]["resources"]["devices"] = [{"allow": False, "access": "rwm"}]
+    node.configure(placement="elastic", cap=True)
+    job.save().create().start()
+
+    def opens():
+        return job.call("exec", "/bin/job", "open", "/dev/gpu").stdout == "open works\n"
+    assert not opens()
+    if V2:
+        run(BIN / "allow-devices", cgroups_of(job.pid)[""])
+    else:
+        (cgroups_of(job.pid)["devices"] / "devices.allow").write_text("c 7:0 rw")
+    assert opens()
+    node.bundle(shares=100).create()
+    assert len(job.cpus()) == 1 and opens()
+    job.update(cpu={"shares": 200})
+    assert job.weight() == 200 and opens()
+
+
+@guest
+def test_a_step_of_the_wall_clock_distorts_no_duration(node):
+    job = node.start("await /share/go report", shares=100)
+    time.clock_settime(time.CLOCK_REALTIME, time.time() + 86400)
+    (node.share / "go").touch()
+    try:
+        assert job.finish()["wall_seconds"] == pytest.approx(job.found()["wall"], abs=2)
+    finally:
+        time.clock_settime(time.CLOCK_REALTIME, time.time() - 86400)
+
+
+@guest
+def test_a_full_state_folder_fails_create_but_loses_no_record(node):
+    node.state.mkdir()
+    run("mount", "-t", "tmpfs", "-o", "size=256k,mode=755", "none", node.state)
+    try:
+        job = node.start("await /share/go burn 0.2", shares=100)
+        run("cp", "/dev/zero", node.state / "filler", check=False)
+        assert "free some space" in node.bundle(shares=100).refusal()
+        (node.share / "go").touch()
+        assert job.finish()["cpu"]["seconds"] >= 0.2
+        (node.state / "filler").unlink()
+        node.start(shares=200).delete()
+        assert node.summary()["containers"] == 0
+        node.assert_clean()
+    finally:
+        run("umount", "--lazy", node.state)
+
+
+@guest
+def test_a_reused_pid_is_neither_trusted_nor_signalled(node):
+    node.configure(when_full="refuse")
+    job = node.start(shares=200)
+    pids, strangers = [*node.helpers("monitor"), job.pid], []
+    for pid in pids:
+        kill(pid)
+        until(lambda: not os.path.exists(f"/proc/{pid}"))
+        Path("/proc/sys/kernel/ns_last_pid").write_text(str(pid - 1))
+        strangers.append(os.posix_spawnp("sleep", ["sleep", "600"], {}))
+    assert strangers == pids
+    assert node.start(shares=200).cpus() == {0, 1}
+    job.delete()
+    for pid in strangers:
+        assert os.waitpid(pid, os.WNOHANG) == (0, 0)
+        kill(pid)
+
+
+@guest
+def test_decisions_and_faults_reach_the_system_log(node):
+    run("systemctl", "start", "systemd-journald-dev-log.socket")
+    job = node.start(shares=100)
+    node.configure(mdoe="off")
+    node.bundle().refusal()
+    for words in f"container {job.id} gets 1 CPU, pinned on", 'unknown key "mdoe"':
+        until(lambda: words in run("journalctl", "--identifier=runslot").stdout)
+
+
+@guest
+def test_self_is_refused_where_the_kernel_forbids_it(node):
+    node.configure(perf={"default": "self"})
+    level = Path("/proc/sys/kernel/perf_event_paranoid")
+    level.write_text("3")
+    try:
+        assert "perf_event_paranoid is 3" in node.bundle().refusal()
+    finally:
+        level.write_text("2")

@@ -1,0 +1,52 @@
+"""Tests that boot a machine of their own."""
+import json
+import os
+
+import pytest
+
+from harness.machine import SOURCE, run
+from harness.node import findings
+
+BEDS = SOURCE / "tests/beds"
+PROLOGUE = """#!/usr/bin/python3
+import sys, time
+sys.path.insert(0, "tests")
+from harness.machine import run, until
+from harness.node import Node
+run("mount", "--mkdir", "/dev/vda", "/disk")
+node = Node("crun")
+node.configure(ledger="/disk/usage.db")
+"""
+
+
+def test_a_power_cut_leaves_a_lost_record_with_its_last_totals(needs, tmp_path):
+    needs("qemu-system-x86_64", "mkfs.ext4", "crun")
+    run("mkfs.ext4", "-q", tmp_path / "disk", "32M")
+
+    def boot(script):
+        (tmp_path / "script").write_text(PROLOGUE + script)
+        return run(BEDS / "run-in-guest", tmp_path / "script", cwd=SOURCE, check=False, timeout=300,
+                   env=os.environ | {"GUEST_DISK": str(tmp_path / "disk")})
+    cut = boot("""
+node.start("spin 600", name="running", shares=100)
+time.sleep(9)  # ext4 commits every 5 s
+node.start("burn 0.2", name="ended", shares=100).finish()
+until(lambda: len(node.helpers("monitor")) == 1)
+print("cutting", flush=True)
+run("busybox", "poweroff", "-n", "-f")""")
+    assert cut.returncode == 125 and "cutting" in cut.stdout, cut.stdout + cut.stderr
+    after = boot('node.start("", name="next", shares=800).finish()\nprint(node.cli("history", "--json").stdout.strip())')
+    records = {record["id"]: record for record in map(json.loads, after.stdout.splitlines())}
+    assert {name: record["status"] for name, record in records.items()} == \
+        {"ended": "finished", "running": "lost", "next": "finished"}
+    assert records["running"]["cpu"]["seconds"] > 0.3 and records["next"]["grant"]["cpuset"] == "0-7"
+
+
+def test_counters_on_an_emulated_pmu(needs):
+    needs("clang++", "ld.lld")
+    product = [SOURCE / f"core/{name}.cpp" for name in
+               "kernel/counters base/cpuset base/error base/files base/log base/text".split()]
+    found = findings(run(BEDS / "run-in-arm64-guest", SOURCE / "tests/job/pmu.cpp", *product, timeout=600).stdout)
+    assert found["own_while_counted"] < 0.5
+    assert found["own_while_another_is_counted"] == found["coverage"] == 1
+    assert found["instructions"] == pytest.approx(5e8, rel=0.01)

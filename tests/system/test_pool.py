@@ -1,0 +1,197 @@
+"""From the .deb to a working HTCondor node, on a real pool. The tests share it, in this order."""
+import datetime
+import json
+import random
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.machine import BIN, run, until
+from harness.node import findings
+from harness.pool import Pool
+
+EXAMPLES = "/usr/share/doc/runslot/examples"
+
+
+@pytest.fixture(scope="module")
+def pool(needs, packages):
+    needs("debootstrap", "nsenter")
+    with tempfile.TemporaryDirectory(prefix="runslot-pool-") as folder:
+        pool = Pool(Path(folder))
+        try:
+            shutil.copy(packages[".deb"], pool.folder / "runslot.deb")
+            shutil.copy(BIN / "job", folder)
+            pool("dpkg", "-i", "runslot.deb")
+            pool(f"{EXAMPLES}/htcondor-node/install")
+            until(lambda: pool.machine().get("RunslotOpen"), limit=60, pause=0.5)
+            yield pool
+        finally:
+            pool.close()
+
+
+def own_account(pool, ad):
+    return findings((pool.folder / f"out.{ad['ClusterId']}.{ad['ProcId']}").read_text())
+
+
+def epoch(stamp):
+    return datetime.datetime.fromisoformat(stamp[:26].rstrip("Z") + "+00:00").timestamp()
+
+
+def test_the_machine_ad_describes_the_node(pool):
+    ad = pool.machine()
+    assert (ad["RunslotPlacement"], ad["RunslotPerfModes"], ad["RunslotHealthy"]) == ("pinned", "deny", True)
+    assert ad["RunslotFreeCpus"] >= 2 and ad["RunslotVersion"] in pool("runslot", "--version").stdout
+    assert "Unwelcome" in ad["Start"]
+    found = pool("runslot", "doctor", check=False)
+    assert found.returncode == 1 and "HTCondor offers 8 CPUs" in found.stdout, found.stdout
+
+
+def test_fifty_jobs_have_their_true_usage_in_the_history(pool):
+    dice = random.Random(7)
+    lengths = [10, 0.5] + [min(0.5 + dice.expovariate(0.8), 10) for _ in range(48)]
+    jobs = [f"{dice.choice([1, 1, 1, 2])} spin {wall * dice.uniform(0.1, 0.5):.2f} sleep {wall / 2:.2f} report"
+            for wall in lengths]
+    began = time.time()
+    ads = pool.history(cluster := pool.submit(jobs), 50)
+    records = pool.records()
+    for ad in ads:
+        own, record = own_account(pool, ad), records[f"{cluster}.{ad['ProcId']}"]
+        assert ad["RunslotCpuSecondsUsage"] == pytest.approx(own["cpu"], abs=0.01 * own["cpu"] + 0.05)
+        assert ad["CpusUsage"] == ad["RunslotAverageCpusUsage"] == pytest.approx(record["cpu"]["average"])
+        assert ad["RunslotMemoryPeakBytesUsage"] == record["memory"]["peak_bytes"]
+        assert record["job"] == {"scheduler": "htcondor", "id": f"{cluster}.{ad['ProcId']}", "owner": "alice",
+                                 "slot": ad["LastRemoteHost"].split("@")[0], "delivered": True}
+    assert {"_" in ad["LastRemoteHost"] for ad in ads} == {True, False}
+    table = pool("condor_history", cluster, "-print-format", f"{EXAMPLES}/htcondor-node/accounting.cpf").stdout
+    accounted = sum(float(cell) for row in table.splitlines()[1:] for cell in row.split()[3:])
+    assert accounted == pytest.approx(sum(ad["RunslotCpuSecondsUsage"] for ad in ads), abs=0.1)
+
+    events = pool("docker", "events", "--since", began, "--until", time.time(), "--filter=event=die",
+                  "--format", "{{.Actor.ID}} {{.TimeNano}}").stdout.splitlines()
+    ended = {record["id"]: epoch(record["ended"]) for record in records.values()}
+    waits = [int(nanos) / 1e9 - ended[name] for name, nanos in map(str.split, events) if name in ended]
+    print(f"from a job's exit to Docker's notice: median {statistics.median(waits):.2f} s, most {max(waits):.2f} s")
+
+
+def test_no_figure_leaks_into_a_job_that_is_not_a_container(pool):
+    ads = pool.history(cluster := pool.submit(["1 sleep 1"] * 3, "universe = vanilla\ndocker_image ="), 3)
+    assert not [name for ad in ads for name in ad if name.startswith("Runslot")]
+    table = pool("condor_history", cluster, "-print-format", f"{EXAMPLES}/htcondor-node/accounting.cpf").stdout
+    assert all(float(row.split()[3]) >= 0 for row in table.splitlines()[1:])
+
+
+def test_a_forger_changes_neither_grant_nor_record(pool):
+    for name in ".job.ad", ".machine.ad":
+        (pool.folder / name).write_text('Cpus = 64\nOwner = "bob"\nClusterId = 999\n')
+    (pool.folder / "forge").write_text(
+        "#!/bin/sh\n./job cpus burn 0.3 report\nrm -f .update.ad; mkdir .update.ad; echo RunslotCpuSecondsUsage = 1\n")
+    (pool.folder / "forge").chmod(0o755)
+    pool.configure('{"condor": {"wait_seconds": 2}}')
+    (ad,) = pool.history(cluster := pool.submit(["1 x"], """
+        executable = ./forge
+        transfer_input_files = job, .job.ad, .machine.ad
+        transfer_output_files = ""
+        environment = "OMP_NUM_THREADS=64 _CONDOR_SLOT=slot9 _CONDOR_SCRATCH_DIR=/etc RUNSLOT_CONFIG=/dev/null"
+        """), 1)
+    own, record = own_account(pool, ad), pool.records()[f"{cluster}.0"]
+    assert (record["grant"]["cpus"], record["job"]["owner"], own["cpus"].count(",")) == (1, "alice", 1)
+    assert record["cpu"]["seconds"] == pytest.approx(own["cpu"], abs=0.06) and record["job"]["delivered"] is False
+
+
+def test_a_broken_config_holds_no_job(pool):
+    pool.configure('{"placment": "pinned"}')
+    cluster = pool.submit(["1 sleep 0"] * 20)
+    until(lambda: "placment" in pool.machine()["RunslotReason"], limit=60, pause=0.5)
+    time.sleep(4)
+    assert [ad["JobStatus"] in (1, 2) for ad in pool.ads("condor_q", "-allusers", cluster)] == [True] * 20
+    pool.configure("{}")
+    assert [(ad["ExitCode"], ad.get("NumHolds", 0)) for ad in pool.history(cluster, 20)] == [(0, 0)] * 20
+
+
+def test_a_job_that_slips_past_the_gate_is_requeued(pool):
+    site = pool.root / "etc/condor/config.d/zz-no-gate.conf"
+    site.write_text("START = true\n")
+    pool("condor_reconfig")
+    pool.configure('{"placment": "pinned"}')
+    cluster = pool.submit(["1 sleep 0"])
+    until(lambda: pool.ads("condor_q", "-allusers", cluster)[0].get("NumShadowStarts"), limit=60, pause=0.5)
+    time.sleep(3)
+    assert pool.ads("condor_q", "-allusers", cluster)[0]["JobStatus"] != 5
+    assert "replaces START" in pool("runslot", "doctor", check=False).stdout
+    pool.configure("{}")
+    site.unlink()
+    pool("condor_reconfig")
+    assert pool.history(cluster, 1)[0].get("NumHolds", 0) == 0
+
+
+def test_no_job_starts_during_the_start_up_benchmark(pool):
+    example = pool.root / EXAMPLES[1:] / "startup-benchmark"
+    pool.configure((example / "config.json").read_text())
+    unit = (example / "runslot-benchmark.service").read_text()
+    benchmark = subprocess.Popen(pool.command(*unit.split("ExecStart=")[1].splitlines()[0].split()))
+    until(lambda: "window" in pool("runslot", "status", "--node").stdout)
+    pool("condor_restart", "-fast", "-daemon", "startd")
+    cluster = pool.submit(["1 sleep 0"] * 2)
+    assert benchmark.wait(timeout=60) == 0
+    ended = time.time()
+    ads = pool.history(cluster, 2)
+    (window,) = map(json.loads, pool("runslot", "history", "--windows", "--json").stdout.splitlines())
+    first = min(epoch(pool.records()[f"{cluster}.{ad['ProcId']}"]["started"]) for ad in ads)
+    print(f"the first job started {first - ended:.1f} s after the benchmark")
+    assert epoch(window["recorded"]) <= first < ended + 30
+    assert pool.machine()["HashesPerSecond"] > 0 and pool.machine()["HasDocker"]
+
+
+def test_the_startds_self_test_passes_in_a_window(pool):
+    before = pool.machine()["DaemonStartTime"]
+    holder = subprocess.Popen(pool.command("runslot", "exclusive", "--", "sh", "-c", "echo open; read -r _"),
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    holder.stdout.readline()
+    pool("condor_restart", "-fast", "-daemon", "startd")
+    ad = until(lambda: [ad for ad in [pool.machine()] if ad.get("DaemonStartTime", 0) > before and "RunslotOpen" in ad],
+               limit=60, pause=0.5)[0]
+    holder.communicate(b"\n")
+    assert ad["HasDocker"] and not ad["RunslotOpen"]
+    assert [record for record in pool.records().values() if record["exit_code"] in (37, None)
+            and epoch(record["recorded"]) > before and not record["job"]["id"]]
+
+
+def test_a_job_still_ends_when_the_startd_does_not_answer(pool):
+    pool.configure('{"condor": {"wait_seconds": 1}}')
+    cluster = pool.submit(["1 sleep 2"])
+    until(lambda: f'"{cluster}.0"' in pool("runslot", "status", "--json").stdout, limit=60, pause=0.2)
+    startd = pool("pgrep", "-x", "condor_startd").stdout.strip()
+    pool("kill", "-STOP", startd)
+    try:
+        until(lambda: pool.records().get(f"{cluster}.0", {"job": {}})["job"].get("delivered") is False, pause=0.5)
+        until(lambda: not pool("docker", "ps", "-q").stdout)
+    finally:
+        pool("kill", "-CONT", startd)
+    assert pool.history(cluster, 1)[0]["ExitCode"] == 0
+
+
+def test_upgrade_and_downgrade_lose_nothing_and_removal_keeps_the_ledger(pool):
+    run("dpkg-deb", "--raw-extract", pool.folder / "runslot.deb", pool.folder / "next")
+    run("sed", "-i", "s/^Version: .*/Version: 99/", pool.folder / "next/DEBIAN/control")
+    run("dpkg-deb", "-Znone", "--build", pool.folder / "next")
+    name = pool("docker", "run", "-d", "--network=none", "--cpu-shares=100", "-v", f"{pool.folder}:/share",
+                "busybox:pool", "/share/job", "await", "/share/go", "burn", 0.3).stdout.strip()
+    monitor = pool("pgrep", "--newest", "runslot-monitor").stdout
+    for package in "next.deb", "runslot.deb":
+        pool("dpkg", "-i", package)
+    assert pool("pgrep", "--newest", "runslot-monitor").stdout == monitor
+    assert "containers still run" in pool("dpkg", "-r", "runslot", check=False).stderr
+    (pool.folder / "go").touch()
+    pool("docker", "wait", name)
+    assert pool.records()[name]["cpu"]["seconds"] >= 0.3 and pool.records()[name]["timeline"]
+
+    pool("dpkg", "--purge", "runslot")
+    assert (pool.root / "var/lib/runslot/usage.db").exists()
+    assert "Runslot" not in pool("condor_config_val", "START").stdout
+    until(lambda: pool("docker", "run", "--rm", "--network=none", "busybox:pool", "true", check=False).returncode == 0)
+    pool("docker", "start", "--attach", name)

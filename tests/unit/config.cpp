@@ -1,0 +1,77 @@
+#include "core/policy/config.h"
+
+#include "core/policy/request.h"
+#include "tests/unit/helpers.h"
+
+namespace runslot {
+namespace {
+
+Config configOf(std::string_view text) { return parseConfig(text, "config.json"); }
+
+TEST(Config, TakesAFileAsPeopleSaveIt) {
+  for (const char* empty : {"", " \r\n", "// nothing", "/* nothing */\n", "\xef\xbb\xbf"}) {
+    EXPECT_EQ(configOf(empty).policy.mode, Mode::enforce);
+  }
+  const Config config = configOf(
+      "\xef\xbb\xbf{\r\n\t\"cap\": true, // why\r\n\"state_dir\": \"/run/x/\", \"usage\": "
+      "{\"sample_seconds\": 0.5}}");
+  EXPECT_TRUE(config.policy.cap);
+  EXPECT_EQ(config.state_dir, "/run/x");
+  EXPECT_EQ(config.policy.sample_period, 500ms);
+}
+
+TEST(Config, NamesTheKeyAndTheRemedy) {
+  EXPECT_ERROR(configOf(R"({"perf": {"alow": []}})"), R"("perf.alow"; did you mean "allow"?)");
+  EXPECT_ERROR(configOf(R"({"mode": "on"})"), "enforce, observe, off");
+  EXPECT_ERROR(configOf(R"({"cap": true, "cap": false})"), "twice");
+  EXPECT_ERROR(configOf(R"({"shares_per_cpu": 0})"), "from 1 to");
+  EXPECT_ERROR(configOf(R"({"ledger": "usage.db"})"), "absolute path");
+  EXPECT_ERROR(configOf(R"({"reserved_cpus": "1-x"})"), "reserved_cpus");
+  EXPECT_ERROR(configOf(R"({"perf": {"default": "node"}})"), "perf.allow");
+  EXPECT_ERROR(configOf(R"({"rules": [{"match": {}, "ledger": "/x"}]})"), "rules[0].ledger");
+  EXPECT_ERROR(configOf(R"({"rules": [{"mode": "off"}]})"), "match");
+  EXPECT_ERROR(configOf("{\n\"cap\": true,\n}"), "line 3");
+}
+
+TEST(Config, RulesOverrideOnlyTheirOwnKeys) {
+  const Config config = configOf(R"({"rules": [
+      {"match": {"uid": [1, 2], "scheduler": "htcondor"}, "perf": {"allow": ["self"]}},
+      {"match": {"gid": 5}, "mode": "off"}], "cap": true, "perf": {"count": ["cycles"]}})");
+  EXPECT_EQ(config.ruleFor({2, 5, "htcondor"}), 0U);
+  EXPECT_EQ(config.ruleFor({2, 5, "none"}), 1U);
+  EXPECT_EQ(config.ruleFor({3, 6, "htcondor"}), std::nullopt);
+  EXPECT_TRUE(config.rules[0].policy.cap);
+  EXPECT_EQ(config.rules[0].policy.perf_count, Strings{"cycles"});
+}
+
+TEST(Config, ABrokenOneStillGivesItsPlaces) {
+  const Config config =
+      salvageConfig(R"({"cap": 3, "x": [1], "runtime": "crun", "state_dir": "/s", oops)");
+  EXPECT_EQ(config.runtime, "crun");
+  EXPECT_EQ(config.state_dir, "/s");
+}
+
+TEST(Request, ComesFromSharesThenQuotaThenCpuset) {
+  const auto asked = [](const Resources& given) { return withWants({}, given, {}).asked_milli; };
+  EXPECT_EQ(asked({.shares = 800}), 8000);
+  EXPECT_EQ(asked({.shares = 800, .quota_usec = 150'000}), 1500);
+  EXPECT_EQ(asked({.shares = 512, .quota_usec = 200'000, .cpuset = cpus("0-3")}), 2000);
+  EXPECT_EQ(asked({.cpuset = cpus("1,0,1")}), 2000);
+  EXPECT_EQ(asked({.shares = 512}), 0);
+}
+
+TEST(Request, WeightsKeepTheirRatiosOnAnyNode) {
+  const auto weight = [](std::uint64_t shares, int node) {
+    return weightOf(requestOf({shares}, 100), node);
+  };
+  EXPECT_EQ(weight(0, 2), 100);
+  EXPECT_EQ(weight(512, 2), 50);
+  EXPECT_EQ(weight(800, 2), 800);
+  EXPECT_EQ(sharesOfWeight(100), 1024);
+  for (const int node : {101, 256, 1024}) {
+    EXPECT_EQ(weight(100 * static_cast<std::uint64_t>(node), node), node * weight(100, node));
+  }
+}
+
+}  // namespace
+}  // namespace runslot

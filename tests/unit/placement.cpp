@@ -1,0 +1,176 @@
+#include "core/policy/placement.h"
+
+#include <random>
+
+#include "cli/text/node_map.h"
+#include "core/kernel/hwloc.h"
+#include "core/policy/allocator.h"
+#include "tests/unit/helpers.h"
+
+namespace runslot {
+namespace {
+
+// Eight cores of two threads, then eight of one.
+Topology hybrid() {
+  return syntheticTopology("pack:1 l3:1 core:16 pu:2", cpus("17,19,21,23,25,27,29,31"));
+}
+
+Topology twoSockets() { return syntheticTopology("pack:2 [numa] l3:2 core:2 pu:2"); }
+
+std::vector<Topology> machines() {
+  return {twoSockets(),
+          hybrid(),
+          syntheticTopology("pack:2 [numa] l3:1 core:8 pu:2(indexes=2*16:1*2)"),
+          syntheticTopology("pack:1 group:4 [numa] l3:4 core:4 pu:2"),
+          syntheticTopology("[numa] pack:2 [numa] [numa] l3:2 core:3 pu:2"),
+          syntheticTopology("pack:2 [numa] l3:2 core:4 pu:2", cpus("3,8-17")),
+          syntheticTopology("pack:4 group:2 [numa] l3:4 core:8 pu:4")};
+}
+
+Claim asking(int count, Placement wanted = Placement::pinned) {
+  return {.run = "run", .wanted = wanted, .asked_milli = count * std::int64_t{1000}};
+}
+
+std::vector<Claim> placed(const Topology& topology, std::vector<Claim> claims,
+                          const CpuSet& reserved = {}) {
+  return place({.claims = std::move(claims)}, {topology, {}, reserved}, 1s).claims;
+}
+
+TEST(Topology, IsReadAsHwlocDescribesIt) {
+  const auto all = machines();
+  EXPECT_EQ(all[2].coresOf({0}), cpus("0,16"));
+  EXPECT_EQ(all[4].nodes.size(), 2U);  // the others have memory alone
+  EXPECT_EQ(all[6].cpus.size(), 1024);
+  for (const Topology& each : all)
+    EXPECT_EQ(Topology::parse(each.toString()).value().toString(), each.toString());
+}
+
+TEST(Allocator, PrefersInTheDocumentedOrder) {
+  const auto pick = [](const char* free, int count) {
+    return pickCpus(twoSockets(), cpus(free), count);
+  };
+  EXPECT_EQ(pick("0-2,4,8-9", 4), cpus("0-2,4"));    // one node
+  EXPECT_EQ(pick("0-1,4-5,8-15", 4), cpus("8-11"));  // one cache
+  EXPECT_EQ(pick("0,2,8-11", 2), cpus("8-9"));       // a whole core
+  EXPECT_EQ(pick("0-7,12-13", 2), cpus("12-13"));    // the tightest fit
+  EXPECT_EQ(pick("0-7,9-15", 3), cpus("9-11"));      // a core that is split already
+  EXPECT_EQ(pick("0-2", 4), std::nullopt);
+}
+
+TEST(Placement, GivesAHybridProcessorsWholeCoreWithCpu0Reserved) {
+  EXPECT_EQ(placed(hybrid(), {asking(2)}, {0})[0].cpus, cpus("2-3"));
+}
+
+TEST(Placement, AcceptsReservedCpusBesideOfflineOnes) {
+  const Topology topology = machines()[5];
+  EXPECT_EQ(errorOf([&] { requireUsableCpus({}, {topology, {}, cpus("0-19")}); }), "");
+  EXPECT_ERROR(requireUsableCpus({}, {topology, {}, topology.cpus}), "reserved_cpus");
+  EXPECT_ERROR(requireUsableCpus({.given = cpus("8-9")}, {topology}), "8-9");
+}
+
+TEST(Placement, NeverGrantsIsolatedCpus) {
+  const Topology topology = twoSockets();
+  EXPECT_EQ(place({.claims = {asking(16)}}, {topology, cpus("4-15")}, 1s).claims[0].cpus,
+            cpus("0-3"));
+}
+
+TEST(Placement, SharedJobsThatDoNotFitGetEveryCpuAndAreCounted) {
+  const Topology topology = twoSockets();
+  auto claims = placed(topology, {asking(14), asking(2, Placement::shared)});
+  EXPECT_EQ(claims[1].cpus, topology.cpus - claims[0].own);
+  EXPECT_EQ(claims[0].sharedUntil(5s), 0s);
+  claims.push_back(asking(1, Placement::shared));
+  claims = placed(topology, claims);
+  EXPECT_EQ(claims[1].cpus, topology.cpus);
+  EXPECT_EQ(claims[0].sharedUntil(5s), 4s);
+}
+
+TEST(Placement, ObservedJobsTakeNothingFromEnforcedOnes) {
+  Claim observed = asking(16);
+  observed.observed = true;
+  EXPECT_EQ(placed(twoSockets(), {observed, asking(16)})[1].own.size(), 16);
+}
+
+void expectSound(const NodeState& state, const Site& site) {
+  CpuSet owned;
+  for (const Claim& claim : state.claims) {
+    ASSERT_FALSE(claim.cpus.empty());
+    ASSERT_TRUE(claim.own.within(claim.cpus) && claim.cpus.within(site.grantable()));
+    ASSERT_TRUE(claim.given.empty() || claim.cpus.within(claim.given));
+    ASSERT_TRUE(claim.own.empty() || claim.own.size() * std::int64_t{1000} == claim.granted_milli);
+    const CpuSet taken = claim.whole_cores ? site.topology.coresOf(claim.own) : claim.own;
+    ASSERT_FALSE(taken.intersects(owned));
+    owned |= taken;
+  }
+  ASSERT_TRUE(place(state, site, 1s).claims == state.claims);
+  ASSERT_TRUE(parseNodeState(formatNodeState(state)).value().claims == state.claims);
+}
+
+TEST(Placement, HoldsItsPromisesUnderRandomTraffic) {
+  for (const Topology& topology : machines()) {
+    std::mt19937 dice(static_cast<unsigned>(topology.cpus.size()));
+    const auto below = [&](std::size_t limit) { return dice() % limit; };
+    const Site site{topology, {2}, {0}};
+    const std::vector<int> all = site.grantable().toVector();
+    NodeState state{.machine = "m"};
+    for (int step = 0; step < 250; ++step) {
+      SCOPED_TRACE(cat(topology.cpus, " at step ", step));
+      const CpuSet free = freeCpus(place(state, site, 1s), site);
+      const int count = 1 + static_cast<int>(below(below(4) == 0 ? all.size() / 3 : 4));
+      const bool leaves = below(24) < state.claims.size();
+      const bool plain = below(2) == 0;
+      if (leaves) {
+        state.claims.erase(state.claims.begin() +
+                           static_cast<std::ptrdiff_t>(below(state.claims.size())));
+      } else {
+        Claim& claim = state.claims.emplace_back(
+            asking(count, plain ? Placement::pinned : Placement(below(3))));
+        claim.whole_cores = !plain && below(4) == 0;
+        if (!plain && below(4) == 0)
+          claim.given = {all[below(all.size())], all[below(all.size())], 0};
+        if (!plain && below(8) == 0) claim.asked_milli = 500 * static_cast<std::int64_t>(below(4));
+      }
+      const NodeState before = state;
+      state = place(state, site, 1s);
+      ASSERT_NO_FATAL_FAILURE(expectSound(state, site));
+      for (std::size_t index = 0; index < state.claims.size(); ++index) {
+        ASSERT_TRUE(before.claims[index].own.within(state.claims[index].own));
+      }
+      const auto holds = [&](const NumaNode& node) { return (node.cpus & free).size() >= count; };
+      if (!leaves && plain && std::any_of(topology.nodes.begin(), topology.nodes.end(), holds)) {
+        ASSERT_EQ(spreadOf(topology, state.claims.back().own).nodes, 1);
+      }
+    }
+  }
+}
+
+TEST(NodeState, AnyChangedByteIsNoticed) {
+  const std::string text = formatNodeState({"m", {0}, {1}, placed(twoSockets(), {asking(3)})});
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    std::string damaged = text;
+    damaged[at] ^= 1;
+    EXPECT_FALSE(parseNodeState(damaged) || parseNodeState(text.substr(0, at))) << at;
+  }
+}
+
+TEST(NodeMap, Fits512CpusInto80Columns) {
+  for (const char* shape :
+       {"pack:2 [numa] l3:16 core:8 pu:2(indexes=2*256:1*2)", "l3:1 core:512 pu:1"}) {
+    const Topology topology = syntheticTopology(shape);
+    const Site site{topology, {}, {0}};
+    const NodeState state = place({.claims = std::vector(60, asking(7))}, site, 1s);
+    const std::string plain = drawNode(state, site, {80, false});
+    for (const auto line : split(plain, '\n')) EXPECT_LE(line.size(), 80U);
+    EXPECT_LE(split(plain, '\n').size(), 40U);
+    EXPECT_EQ(std::count(plain.begin(), plain.end(), 'B'), 3 * 7);
+    std::string coloured = drawNode(state, site, {80, true});
+    EXPECT_NE(coloured, plain);
+    for (std::size_t at = 0; (at = coloured.find('\x1b')) != std::string::npos;) {
+      coloured.erase(at, coloured.find('m', at) + 1 - at);
+    }
+    EXPECT_EQ(coloured, plain);
+  }
+}
+
+}  // namespace
+}  // namespace runslot
