@@ -48,10 +48,15 @@ class Publisher {
     const Json before = std::exchange(attributes_, nodeAttributes(health));
     if (before != attributes_) print(machineAd(attributes_));
     flushOutput();
-    const auto rose = [&](const char* name) {
-      return lookup(before, name) == false && attributes_[name] == true;
-    };
-    if (rose("RunslotOpen") || rose("RunslotHealthy")) announceReopening();
+    // The free CPUs change with each job, which the startd reports anyway.
+    Json news = attributes_;
+    news.erase("RunslotFreeCpus");
+    if (std::exchange(announced_, news) != news) tries_left_ = 10;
+  }
+
+  // A startd that is still starting does not answer.
+  void announce() {
+    if (tries_left_ > 0) tries_left_ = announceMachineAd() ? 0 : tries_left_ - 1;
   }
 
   // A window's holder can die, and a fault can lapse, without any file changing.
@@ -75,6 +80,8 @@ class Publisher {
   ConfigSource source_;
   UniqueFd changes_{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
   Json attributes_;
+  Json announced_;
+  int tries_left_ = 0;
   std::set<std::string> usage_;
 };
 
@@ -89,6 +96,7 @@ int condorCron(const Common& common, bool once) {
   for (publisher.publishChanges();
        !once && ::getppid() == startd && equivalent(program, "/proc/self/exe", gone);
        publisher.publishChanges()) {
+    publisher.announce();
     publisher.awaitChange();
   }
   return 0;

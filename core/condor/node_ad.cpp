@@ -64,14 +64,15 @@ std::string requeueAd(std::string_view why) {
   return adLines({{"HookStatusCode", 301}, {"HookStatusMessage", cat("runslot: ", why)}});
 }
 
-void announceReopening() {
+bool announceMachineAd() {
   // The first works on HTCondor 23, the second on 25.
-  nudgeStartd(2s);
+  const bool reached = nudgeStartd(2s);
   if (const auto status = findProgram("condor_status")) {
     attempt("nudge the startd", [&] {
       std::ignore = capture({*status, "-direct", hostName(), "-af", "Name"}, 2s);
     });
   }
+  return reached;
 }
 
 }  // namespace runslot

@@ -20,7 +20,8 @@ namespace runslot {
 // A prepare hook's output that sends its job back to the queue, and not on hold.
 [[nodiscard]] std::string requeueAd(std::string_view why);
 
-// Makes the startd tell the collector that it takes jobs again, which it would put off for minutes.
-void announceReopening();
+// Makes the startd tell the collector of a change, which it would put off for minutes. False if it
+// cannot be reached.
+[[nodiscard]] bool announceMachineAd();
 
 }  // namespace runslot

@@ -40,15 +40,43 @@ void forEachSmallestGroup(std::vector<Room<Domain>> rooms, int count, Visit visi
   }
 }
 
+// The usual multi-core job of batch sites.
+constexpr int kLargeJob = 8;
+
 // Lower is better, in the order of the members.
 struct Cost {
+  bool displaces_from_node = false;  // a small job takes the room of a large one
   std::size_t caches = 0;
   int partial_cores = 0;
+  bool displaces_from_cache = false;
+  int rough_node_room = 0;
+  // Small jobs gather on the first nodes and large ones on the last, so that the gaps that small
+  // ones leave add up to room for a large one.
+  int distance = 0;
   int new_splits = 0;
   int node_room = 0;
   int cache_room = 0;
   auto operator<=>(const Cost&) const = default;
 };
+
+bool displacesLargeJob(int room, int count) {
+  return count < kLargeJob && room >= kLargeJob && room % kLargeJob < count;
+}
+
+// All but what the choice of threads adds.
+Cost costOfRooms(const NumaNode& node, int node_room, std::size_t caches, int cache_room,
+                 int count) {
+  const bool holds_both_kinds = node.cpus.size() > kLargeJob;
+  return {.displaces_from_node = displacesLargeJob(node_room, count),
+          .caches = caches,
+          .displaces_from_cache = displacesLargeJob(cache_room, count),
+          .rough_node_room = node_room / (2 * kLargeJob),
+          .distance = !holds_both_kinds   ? 0
+                      : count < kLargeJob ? node.id
+                                          : -node.id,
+          .node_room = node_room,
+          .cache_room = cache_room};
+}
 
 struct FreeCore {
   const Core* core;
@@ -105,7 +133,7 @@ std::optional<CpuSet> pickCpus(const Topology& topology, const CpuSet& free, int
     std::vector<Room<CacheDomain>> all_caches;
     for (const auto& node : nodes) addRooms(all_caches, node.domain->caches, free);
     forEachSmallestGroup(std::move(all_caches), count, [&](const auto& caches, int cache_room) {
-      Cost cost{.caches = caches.size(), .node_room = node_room, .cache_room = cache_room};
+      Cost cost = costOfRooms(*nodes[0].domain, node_room, caches.size(), cache_room, count);
       if (least && !(cost < *least)) return;  // it can only get worse
       taken.clear();
       takeThreads(caches, free, count, cost, taken);

@@ -68,7 +68,8 @@ class Pool:
     def history(self, cluster: int, count: int) -> list[Json]:
         def done() -> bool:
             queued = self.ads("condor_q", "-allusers", cluster)
-            assert not [ad["HoldReason"] for ad in queued if ad["JobStatus"] == 5]
+            held = [ad["HoldReason"] for ad in queued if ad["JobStatus"] == 5]
+            assert not held, held
             return not queued and len(self.ads("condor_history", cluster)) == count
         until(done, limit=300, pause=1)
         return sorted(self.ads("condor_history", cluster), key=lambda ad: int(ad["ProcId"]))
