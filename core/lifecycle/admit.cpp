@@ -81,6 +81,7 @@ class Admission {
     begun_ = true;
     change.state = std::move(state);
     change.commit();
+    if (run_.enforced()) change.requireVacated(run_.claim.own);
     dir_.saveRun(run_);
     if (run_.enforced() || !run_.envelope.adopted) {
       createEnvelope(run_.envelope, run_.enforced() ? limitsOf(run_, run_.claim) : Limits{});

@@ -55,7 +55,7 @@ void refreshScoreGate(const Config& config) {
 
 bool hasAbandonedWindow(const StateDir& dir) {
   const WindowQueue queue = dir.loadWindows();
-  if (queue.empty()) return present(dir.windowsFile());  // damaged
+  if (queue.empty()) return dir.hasWindowFiles();  // damaged, or half written
   return std::any_of(queue.begin(), queue.end(),
                      [](const Window& window) { return window.abandoned(); });
 }

@@ -88,6 +88,17 @@ void NodeChange::commit() {
   attempt("mark a move as done", [&] { save(); });
 }
 
+void NodeChange::requireVacated(const CpuSet& cpus) const {
+  for (const Claim& claim : state.claims) {
+    const auto run = claim.cpus_pending ? dir_.loadRun(claim.run) : std::nullopt;
+    if (!run || !run->envelope.cgroup.populated()) continue;
+    const CpuSet held = (run->envelope.leaf().allowedCpus() - claim.cpus) & cpus;
+    if (held.empty()) continue;
+    throw Error(cat("cannot take CPUs ", held, " back from ", *run),
+                "see the system log for why, or stop that container");
+  }
+}
+
 void NodeChange::save() {
   std::string text = formatNodeState(state);
   if (text == stored_) return;

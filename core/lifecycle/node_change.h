@@ -24,6 +24,8 @@ class NodeChange {
   // Stores the state and tells the kernel what changed. A crash in between leaves the claims marked
   // as pending, and the next commit applies them.
   void commit();
+  // After a commit: throws if a container that should have left these CPUs is still on them.
+  void requireVacated(const CpuSet& cpus) const;
 
   NodeState state;
 

@@ -126,8 +126,7 @@ void repairWindows(const StateDir& dir) {
     logRepair(cat("window ", window.id, " has lost its holder"));
     closeWindow(dir, window.id, {{"outcome", "abandoned"}});
   }
-  if (present(dir.windowsFile()) && dir.loadWindows().empty())
-    changeWindows(dir, [](WindowQueue&) {});
+  if (dir.hasWindowFiles() && dir.loadWindows().empty()) changeWindows(dir, [](WindowQueue&) {});
   {
     const Lock closing = dir.lockName("closing", kBriefly);
     // In this order: a run that a new window freezes is not in the list yet.

@@ -66,6 +66,8 @@ void StateDir::saveWindows(const WindowQueue& queue) const {
   replaceFile(windowsFile(), dump({{"queue", queue}}));
 }
 
+bool StateDir::hasWindowFiles() const { return present(windowsFile()) || present(closedFile()); }
+
 WindowQueue StateDir::liveWindows() const {
   WindowQueue queue = readQueue(closedFile());
   std::erase_if(queue, [](const Window& window) { return window.abandoned(); });

@@ -67,6 +67,7 @@ class StateDir {
   // A damaged file reads as an empty queue. Saving needs the node lock.
   [[nodiscard]] WindowQueue loadWindows() const;
   void saveWindows(const WindowQueue& queue) const;
+  [[nodiscard]] bool hasWindowFiles() const;
   // The windows whose holders are alive, as any user may see them.
   [[nodiscard]] WindowQueue liveWindows() const;
 

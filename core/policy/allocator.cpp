@@ -67,7 +67,7 @@ bool displacesLargeJob(int room, int count) {
 Cost costOfRooms(const NumaNode& node, int node_room, std::size_t caches, int cache_room,
                  int count) {
   const bool holds_both_kinds = node.cpus.size() > kLargeJob;
-  return {.displaces_from_node = displacesLargeJob(node_room, count),
+  return {.displaces_from_node = holds_both_kinds && displacesLargeJob(node_room, count),
           .caches = caches,
           .displaces_from_cache = displacesLargeJob(cache_room, count),
           .rough_node_room = node_room / (2 * kLargeJob),

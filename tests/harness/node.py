@@ -221,6 +221,12 @@ class Container:
         spec: Json = json.loads(self.file.read_text())
         return spec
 
+    def run_key(self) -> str:
+        return str(self.rewritten()["hooks"]["prestart"][0]["args"][-1])
+
+    def monitors(self) -> list[int]:
+        return [pid for pid in self.node.helpers("monitor") if self.run_key() in read(f"/proc/{pid}/cmdline")]
+
     def output(self) -> str:
         return self.log.read_text()
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness.machine import BIN, CPUS, read, until
+from harness.machine import BIN, CPUS, kill, until
 
 WRITES = "write,pwrite64,mkdir,rename,renameat2,linkat,fsync,fdatasync,ftruncate,fchmod,fchown,openat"
 CHANGES = WRITES + ",unlink,rmdir,flock,clone,clone3,wait4,exit_group"
@@ -40,13 +40,21 @@ class Life:
         (programs / "runslot-hook").chmod(0o755)
         self.flags.write_text("")
         node.configure(placement="elastic")
+        self.neighbour = node.start(shares=100)
+        until(lambda: len(node.helpers("monitor")) == 1)
+        self.settled = self.traces()
+
+    def traces(self):
+        """Less the neighbour's samples and its line of the node's state, which change."""
+        key = self.neighbour.run_key()
+        return sorted(key if each.startswith(key) else each for each in self.node.leftovers()
+                      if not re.search(rf"(live|running)/\.?{key}", each))
 
     def live(self, *flags):
         """Does what Docker would, and gives the calls that failed."""
         node, failed = self.node, []
         strace = ["strace", "-o", str(self.trace), "-b", "execve", *flags]
-        neighbour = node.start(shares=100)
-        job = node.bundle(f"time began await /share/{neighbour.id}", shares=100)
+        neighbour, job = self.neighbour, node.bundle("time began sleep 600", shares=100)
 
         def call(verb, *argv):
             prefix = strace if verb == self.victim else []
@@ -64,8 +72,7 @@ class Life:
             if self.victim == "window":
                 call("window", *map(str, node.program), "exclusive", "--freeze", "--", "true")
             tracer = self.victim == "monitor" and self.attach(strace, job)
-            (node.share / neighbour.id).touch()
-            job.wait()
+            kill(job.pid)
             assert not tracer or tracer.wait(timeout=60) is not None
             call("delete", *node.command("delete", job.id))
         job.delete()
@@ -75,15 +82,13 @@ class Life:
         if "began" in job.found():
             assert [record["status"] for record in records] == ["finished"] and records[0]["cpu"]["seconds"] > 0
         assert len(records) <= 1 and neighbour.cpus() == set(CPUS[:2])
-        until(lambda: neighbour.live()["state"] == "running", limit=5)
-        neighbour.delete()
-        node.assert_clean()
+        if self.victim == "window":
+            until(lambda: neighbour.live()["state"] == "running", limit=5)
+        until(lambda: self.traces() == self.settled)
         return failed
 
     def attach(self, strace, job):
-        monitor = max(self.node.helpers("monitor"), key=lambda pid: job.rewritten()["hooks"]["prestart"][0]["args"][-1]
-                      in read(f"/proc/{pid}/cmdline"))
-        tracer = subprocess.Popen([*strace, "-p", str(monitor)], stderr=subprocess.PIPE)
+        tracer = subprocess.Popen([*strace, "-p", str(*job.monitors())], stderr=subprocess.PIPE)
         tracer.stderr.readline()
         return tracer
 

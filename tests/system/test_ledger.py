@@ -14,6 +14,8 @@ from harness.machine import SOURCE, run, until
 def condor_job(node, owner, number, steps="", slot="slot1", **options):
     scratch = node.folder / f"execute/dir_{number}"
     scratch.mkdir(parents=True)
+    (scratch / ".job.ad").write_text('Owner = "mallory"\nClusterId = 999\nProcId = 9\nRequestCpus = 64\n')
+    (scratch / ".machine.ad").symlink_to("/dev/zero")
     scratch.with_suffix(".recover").write_text(f'DockerContainerName = "HTCJob{number}_0_{slot}_PID7"\n')
     job = node.bundle(steps, env=[f"_CONDOR_SLOT={slot}", f"_CONDOR_SCRATCH_DIR={scratch}"], **options)
     job.spec["hostname"] = f"{owner}-{number}.0-node"

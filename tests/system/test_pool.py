@@ -86,15 +86,16 @@ def test_no_figure_leaks_into_a_job_that_is_not_a_container(pool):
 
 
 def test_a_forger_changes_neither_grant_nor_record(pool):
-    for name in ".job.ad", ".machine.ad":
-        (pool.folder / name).write_text('Cpus = 64\nOwner = "bob"\nClusterId = 999\n')
-    (pool.folder / "forge").write_text(
-        "#!/bin/sh\n./job cpus burn 0.3 report\nrm -f .update.ad; mkdir .update.ad; echo RunslotCpuSecondsUsage = 1\n")
+    (pool.folder / "forge").write_text("""#!/bin/sh
+        rm -f .job.ad .machine.ad .update.ad
+        printf 'Cpus = 64\\nOwner = "bob"\\nClusterId = 999\\n' | tee .job.ad >.machine.ad
+        mkdir .update.ad
+        exec ./job cpus burn 0.3 report""")
     (pool.folder / "forge").chmod(0o755)
     pool.configure('{"condor": {"wait_seconds": 2}}')
     (ad,) = pool.history(cluster := pool.submit(["1 x"], """
         executable = ./forge
-        transfer_input_files = job, .job.ad, .machine.ad
+        transfer_input_files = job
         transfer_output_files = ""
         environment = "OMP_NUM_THREADS=64 _CONDOR_SLOT=slot9 _CONDOR_SCRATCH_DIR=/etc RUNSLOT_CONFIG=/dev/null"
         """), 1)

@@ -57,6 +57,12 @@ TEST(Allocator, PrefersInTheDocumentedOrder) {
   EXPECT_EQ(pick("0-2", 4), std::nullopt);
 }
 
+TEST(Allocator, KeepsTheRoomOfAnEightCpuJobInALargeNode) {
+  const Topology topology = syntheticTopology("pack:2 [numa] l3:2 core:4 pu:2");
+  EXPECT_EQ(pickCpus(topology, cpus("0-7,16-17,24-25"), 4), cpus("16-17,24-25"));
+  EXPECT_EQ(pickCpus(topology, cpus("0-11,16-17,24-25"), 4), cpus("8-11"));
+}
+
 TEST(Placement, GivesAHybridProcessorsWholeCoreWithCpu0Reserved) {
   EXPECT_EQ(placed(hybrid(), {asking(2)}, {0})[0].cpus, cpus("2-3"));
 }
