@@ -55,7 +55,11 @@ struct Managed {
 
   [[nodiscard]] int remove() const {
     const bool force = line.isOn({"force", "f"});
-    if (const auto run = loadRun()) beforeDelete(dir, *run, force);
+    if (const auto run = loadRun()) {
+      beforeDelete(dir, *run, force);
+      // This runtime runs our hooks. Should poststop fail, a forced delete or a sweep follows.
+      if (run->prestart && !force && !run->handover) runtime.become(line.args);
+    }
     const int status = runtime.call(line.args);
     // The poststop hook has usually done this.
     if (present(dir.runFile(note.run))) {

@@ -2,8 +2,11 @@
 
 #include <sys/stat.h>
 
+#include <future>
+
 #include "core/base/files.h"
 #include "core/base/log.h"
+#include "core/base/subprocess.h"
 #include "core/kernel/units.h"
 
 namespace runslot {
@@ -150,6 +153,17 @@ void createEnvelope(const Envelope& envelope, const Limits& limits) {
   if (cgroup.v2 && limits.cpus && !cgroup.read("cpuset", "cpuset.cpus")) {
     missingController("cpuset", cgroup.folder("cpuset"), true);
   }
+}
+
+void primeCgroupMoves(const Envelope& envelope) {
+  if (envelope.cgroup.v2 || forkDetached("runslot-primer") > 0) return;
+  // From a second thread: some kernels move a lone one without the lock that is to be primed.
+  const auto join = [&] {
+    std::async(std::launch::async, [&] {
+      envelope.cgroup.write("cpu", "cgroup.procs", "0");
+    }).get();
+  };
+  ::_exit(attempt("prime cgroup moves", join) ? 0 : 1);
 }
 
 std::vector<bool> adjustEnvelopes(const std::vector<Adjustment>& adjustments) {

@@ -68,7 +68,7 @@ class Admission {
     untidy_ = dropDeadClaims(change, Look::glance);
     Run seated = run_;
     NodeState state = withRun(change.state, seated, change.site());
-    if (seated.claim.overflow && dropDeadClaims(change, Look::close)) {
+    if (seated.claim.overflow && dropDeadClaims(change, Look::owners)) {
       untidy_ = true;
       seated = run_;
       state = withRun(change.state, seated, change.site());

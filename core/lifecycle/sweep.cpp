@@ -22,7 +22,9 @@ constexpr Nanos kLongestCreate = 120s;
 
 bool plainlyAlive(const StateDir& dir, const Claim& claim, Look look) {
   if (claim.keeper <= 0) return false;
-  if (look == Look::glance) return ::kill(claim.keeper, 0) == 0;
+  if (look == Look::glance || (look == Look::owners && claim.own.empty())) {
+    return ::kill(claim.keeper, 0) == 0;
+  }
   const auto keeper = readProcessStat(claim.keeper);
   return keeper && !keeper->ended && keeper->command == kMonitorName &&
          present(dir.runFile(claim.run)) && !present(dir.endedFile(claim.run));
@@ -33,7 +35,7 @@ bool beingCreated(const Run& run) {
          (run.route != Route::hooks || uptime() - run.admitted < kLongestCreate);
 }
 
-enum class Finding { alive, unwatched, dead };
+enum class Finding { alive, unwatched, ending, dead };
 
 Finding examine(const NodeChange& change, Claim& claim) {
   const StateDir& dir = change.dir();
@@ -42,7 +44,8 @@ Finding examine(const NodeChange& change, Claim& claim) {
     restoreRuns(dir, change.ledger());
     run = dir.loadRun(claim.run);
   }
-  if (!run || run->ended()) return Finding::dead;
+  if (!run) return Finding::dead;
+  if (run->ended()) return run->monitor.alive() ? Finding::ending : Finding::dead;
   if (run->boot == bootId()) {
     if (beingCreated(*run)) return Finding::alive;
     const bool watched = run->monitor.alive();
@@ -50,7 +53,7 @@ Finding examine(const NodeChange& change, Claim& claim) {
     if (run->init.alive() || run->envelope.cgroup.populated()) {
       return watched || run->init.pid == 0 ? Finding::alive : Finding::unwatched;
     }
-    if (watched) return Finding::dead;  // its monitor is writing the record
+    if (watched) return Finding::ending;  // its monitor is writing the record
   }
   logRepair(cat(*run, " ended unnoticed"));
   settle(dir, run->key, {}, kBriefly);
@@ -98,8 +101,8 @@ bool dropDeadClaims(NodeChange& change, Look look) {
     if (plainlyAlive(change.dir(), claim, look)) continue;
     attempt("examine a run", [&] {
       const Finding finding = examine(change, claim);
-      untidy = untidy || finding != Finding::alive;
-      if (finding == Finding::dead) claim.run.clear();
+      untidy = untidy || finding == Finding::unwatched || finding == Finding::dead;
+      if (finding == Finding::ending || finding == Finding::dead) claim.run.clear();
     });
   }
   change.drop("");
@@ -111,8 +114,8 @@ bool hasLeftovers(const StateDir& dir) {
   // The oldest and the newest: a node with many stopped containers must not pay for each.
   const auto left = [&](const std::string& key) {
     const auto run = dir.loadRun(key);
-    return !run ||
-           (forgotten(*run) && lookup(run->record, "recorded") < rfc3339(now().since_epoch - 1s));
+    if (!run) return present(dir.endedFile(key));
+    return forgotten(*run) && lookup(run->record, "recorded") < rfc3339(now().since_epoch - 1s);
   };
   return !keys.empty() && (left(keys.front()) || (keys.size() > 1 && left(keys.back())));
 }

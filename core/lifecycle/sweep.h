@@ -9,6 +9,7 @@ namespace runslot {
 enum class Look {
   glance,  // one system call for each container
   close,   // also sees through a zombie or a reused pid
+  owners,  // close at those that own CPUs, and a glance at the others
 };
 
 // Records the runs that ended unnoticed, and drops their claims. True if there is work for sweep().

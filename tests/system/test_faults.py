@@ -45,10 +45,10 @@ class Life:
         self.settled = self.traces()
 
     def traces(self):
-        """Less the neighbour's samples and its line of the node's state, which change."""
+        """Less what changes while the neighbour lives: its samples, a cut write and its claim's words."""
         key = self.neighbour.run_key()
         return sorted(key if each.startswith(key) else each for each in self.node.leftovers()
-                      if not re.search(rf"(live|running)/\.?{key}", each))
+                      if not re.search(rf"(live/|running/|/\.){key}", each))
 
     def live(self, *flags):
         """Does what Docker would, and gives the calls that failed."""
