@@ -91,9 +91,10 @@ def interleaved(rounds: int, *steps: Callable[[], float]) -> list[list[float]]:
     return [each[1:] for each in figures]
 
 
-def compare(what: str, ours: Sequence[float], base: Sequence[float],
+def compare(what: str, ours: Sequence[float], base: Sequence[float], *,
             pick: Callable[[Sequence[float]], float] = statistics.median) -> None:
-    print(f"{what}: {pick(ours) / pick(base):.2f}x ({pick(ours) * 1e3:.1f} against {pick(base) * 1e3:.1f} ms)", flush=True)
+    one, other = pick(ours) * 1e3, pick(base) * 1e3
+    print(f"{what}: {one / other:.2f}x ({one:.1f} against {other:.1f} ms)", flush=True)
 
 
 def fill_ledger(node: Node, count: int) -> None:

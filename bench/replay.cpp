@@ -70,7 +70,7 @@ void report(int nodes, int most_busy, const char* name, Picker pick) {
 }  // namespace
 }  // namespace runslot
 
-int main() {  // NOLINT(bugprone-exception-escape)
+int main() {
   fmt::print("NUMA nodes  most busy  method       NUMA split  L3 split  extra cores\n");
   for (const int most_busy : {243, 256}) {
     for (const int nodes : {2, 8}) {

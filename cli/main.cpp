@@ -225,7 +225,4 @@ class Program {
 }  // namespace
 }  // namespace runslot
 
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if the options above
-                                   // contradict each other
-  return runslot::Program().run(argc, argv);
-}
+int main(int argc, char** argv) { return runslot::Program().run(argc, argv); }

@@ -150,8 +150,7 @@ void writeEntries(Database& db, const std::vector<Entry>& entries, const std::st
 }
 
 Path setAside(const Path& file) {
-  const Path aside =
-      cat(file, ".corrupt-", rfc3339(now().since_epoch).substr(0, 10), '-', randomHex(8));
+  Path aside = cat(file, ".corrupt-", rfc3339(now().since_epoch).substr(0, 10), '-', randomHex(8));
   // The log first: left behind, it would be played into the new ledger.
   for (const char* suffix : {"-wal", "-shm", ""}) {
     if (::rename(cat(file, suffix).c_str(), cat(aside, suffix).c_str()) != 0 && errno != ENOENT) {

@@ -70,7 +70,7 @@ struct Setting {
   }
 
   [[nodiscard]] Path path() const {
-    const Path value = (Path(text()) / "").lexically_normal().parent_path();
+    Path value = (Path(text()) / "").lexically_normal().parent_path();
     if (!value.is_absolute() || !value.has_filename()) reject("write an absolute path");
     return value;
   }

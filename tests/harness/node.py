@@ -58,7 +58,7 @@ class Node:
         new.rename(self.config)
 
     def command(self, *args: Word, bare: bool = False) -> list[str]:
-        program = [self.runtime] if bare else self.wrapper
+        program: list[Word] = [self.runtime] if bare else self.wrapper
         driver = ["--systemd-cgroup"] if self.systemd else []
         return [str(word) for word in (*program, "--root", self.root, *driver, *args)]
 

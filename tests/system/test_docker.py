@@ -93,7 +93,8 @@ def test_perf_stat_works_in_a_self_job(docker, needs):
     env = {"DOCKER_HOST": docker.host, "PATH": os.path.dirname(docker.client)}
 
     def stat(*flags):
-        return run(EXAMPLE / "run", "job", "-x,", "-e", "task-clock", *flags, "/bin/job", "burn", 0.2, check=False, env=env)
+        return run(EXAMPLE / "run", "job", "-x,", "-e", "task-clock", *flags, "/bin/job", "burn", 0.2,
+                   check=False, env=env)
     assert float(stat().stderr.split(",")[0]) == pytest.approx(200, rel=0.5)
     assert stat("--all-cpus").returncode != 0
     docker.node.configure()

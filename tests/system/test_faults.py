@@ -8,6 +8,7 @@ import pytest
 
 from harness.machine import BIN, CPUS, kill, until
 
+pytestmark = pytest.mark.heavy
 WRITES = "write,pwrite64,mkdir,rename,renameat2,linkat,fsync,fdatasync,ftruncate,fchmod,fchown,openat"
 CHANGES = WRITES + ",unlink,rmdir,flock,clone,clone3,wait4,exit_group"
 FAULTS = {"kill": (CHANGES, "signal=KILL"), "ENOSPC": (WRITES, "error=ENOSPC"), "EIO": (WRITES, "error=EIO")}

@@ -80,7 +80,7 @@ def test_a_device_that_a_hook_added_still_opens_after_a_resize(node):
         run(BIN / "allow-devices", cgroups_of(job.pid)[""])
     else:
         (cgroups_of(job.pid)["devices"] / "devices.allow").write_text("c 7:0 rw")
-    assert opens()
+    assert opens(), run("sh", "-c", f"cat /proc/{job.pid}/cgroup; cd {cgroups_of(job.pid)['devices']}; head devices.list ../devices.list; grep loop /proc/devices; ls -l /proc/{job.pid}/root/dev").stdout
     node.bundle(shares=100).create()
     assert len(job.cpus()) == 1 and opens()
     job.update(cpu={"shares": 200})

@@ -13,8 +13,8 @@ HOOK = BIN / "runslot-hook"
 
 def with_hooks(node, steps, stages=("prestart", "poststop"), **options):
     job = node.bundle(steps, bare=True, **options)
-    job.spec["hooks"] = {stage: [{"path": str(HOOK), "args": ["runslot-hook", stage, f"--runslot-config={node.config}"]}]
-                         for stage in stages}
+    flag = f"--runslot-config={node.config}"
+    job.spec["hooks"] = {stage: [{"path": str(HOOK), "args": ["runslot-hook", stage, flag]}] for stage in stages}
     return job.save()
 
 

@@ -145,6 +145,7 @@ def test_a_ledger_from_a_later_release_still_takes_records(node):
 @pytest.mark.parametrize("release", sorted((SOURCE / "tests/data/releases").glob("*")), ids=lambda at: at.name)
 def test_what_a_release_stored_still_opens(node, release):
     """The state was copied with a job running and a record waiting, so this is also a reboot."""
+    node.configure(usage={"retention_days": 0})
     shutil.copytree(release / "ledger", node.ledger.parent)
     shutil.copytree(release / "state", node.state)
     for file in [*node.state.rglob("*"), *node.ledger.parent.rglob("*")]:

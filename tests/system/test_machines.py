@@ -7,6 +7,7 @@ import pytest
 from harness.machine import SOURCE, run
 from harness.node import findings
 
+pytestmark = pytest.mark.heavy
 BEDS = SOURCE / "tests/beds"
 PROLOGUE = """#!/usr/bin/python3
 import sys, time
@@ -35,7 +36,9 @@ until(lambda: len(node.helpers("monitor")) == 1)
 print("cutting", flush=True)
 run("busybox", "poweroff", "-n", "-f")""")
     assert cut.returncode == 125 and "cutting" in cut.stdout, cut.stdout + cut.stderr
-    after = boot('node.start("", name="next", shares=800).finish()\nprint(node.cli("history", "--json").stdout.strip())')
+    after = boot("""
+node.start("", name="next", shares=800).finish()
+print(node.cli("history", "--json").stdout.strip())""")
     records = {record["id"]: record for record in map(json.loads, after.stdout.splitlines())}
     assert {name: record["status"] for name, record in records.items()} == \
         {"ended": "finished", "running": "lost", "next": "finished"}

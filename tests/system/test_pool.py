@@ -15,6 +15,7 @@ from harness.machine import BIN, run, until
 from harness.node import findings
 from harness.pool import Pool
 
+pytestmark = pytest.mark.heavy
 EXAMPLES = "/usr/share/doc/runslot/examples"
 
 

@@ -102,7 +102,7 @@ def diagnose(node, *flags, condor=None):
     rows = [json.loads(line) for line in result.stdout.splitlines()]
     assert all((row["level"] == "ok") == (row["remedy"] is None) for row in rows)
     assert result.returncode == max(["ok", "warning", "error"].index(row["level"]) for row in rows)
-    return {level: " ".join(f"{row['check']}: {row['message']} {row['remedy']}" for row in rows if row["level"] == level)
+    return {level: " ".join("{check}: {message} {remedy}".format(**row) for row in rows if row["level"] == level)
             for level in ("ok", "warning", "error")}
 
 
