@@ -129,7 +129,7 @@ void requireControllers(const CgroupView& view) {
 void createEnvelope(const Envelope& envelope, const Limits& limits) {
   const Cgroup& cgroup = envelope.cgroup;
   if (!envelope.slice.empty()) {
-    callSystemd({startSlice(envelope, limits)});
+    callSystemd(startSlice(envelope, limits));
   } else if (cgroup.v2) {
     for (const char* name : {"cpu", "cpuset"}) enableController(cgroup.folder(name), name);
   } else {

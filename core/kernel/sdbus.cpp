@@ -22,6 +22,9 @@ void appendProperties(sd_bus_message* message, const UnitCall& call) {
   for (const auto& [name, value] : call.numbers) {
     checkBus(sd_bus_message_append(message, "(sv)", name.c_str(), "t", value));
   }
+  for (const auto& [name, text] : call.texts) {
+    checkBus(sd_bus_message_append(message, "(sv)", name.c_str(), "s", text.c_str()));
+  }
   for (const std::string& name : call.switches) {
     checkBus(sd_bus_message_append(message, "(sv)", name.c_str(), "b", 1));
   }

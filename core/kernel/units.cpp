@@ -23,12 +23,16 @@ UnitCall unitProperties(UnitVerb verb, const std::string& unit, bool v2, const L
 
 }  // namespace
 
-UnitCall startSlice(const Envelope& envelope, const Limits& limits) {
+std::vector<UnitCall> startSlice(const Envelope& envelope, const Limits& limits) {
   const bool v2 = envelope.cgroup.v2;
   UnitCall call = unitProperties(UnitVerb::start, envelope.slice, v2, limits);
   // These keep the controllers, and so the totals, on the slice once its scope is gone.
   call.switches = {"CPUAccounting", "MemoryAccounting", v2 ? "IOAccounting" : "BlockIOAccounting"};
-  return call;
+  if (v2) return {call};
+  // When a v1 slice first gets the devices controller, systemd moves every process below it into
+  // it, and so out of a container's device rules. An empty child brings the controller beforehand.
+  const std::string child = cat(Path(envelope.slice).stem(), "-devices.slice");
+  return {call, {.verb = UnitVerb::start, .unit = child, .texts = {{"DevicePolicy", "strict"}}}};
 }
 
 std::optional<UnitCall> adjustSlice(const Envelope& envelope, const Limits& limits) {
@@ -41,6 +45,6 @@ void callSystemd(const std::vector<UnitCall>& calls) {
   outputOf({sibling("runslot"), "internal", "systemd"}, 25s, dump(calls));
 }
 
-RUNSLOT_JSON_DEFINE(UnitCall, verb, unit, numbers, switches, allowed_cpus);
+RUNSLOT_JSON_DEFINE(UnitCall, verb, unit, numbers, texts, switches, allowed_cpus);
 
 }  // namespace runslot

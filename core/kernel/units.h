@@ -16,12 +16,13 @@ struct UnitCall {
   UnitVerb verb = UnitVerb::set;
   std::string unit;
   std::map<std::string, std::uint64_t> numbers;
+  std::map<std::string, std::string> texts;
   Strings switches;  // turned on
   std::vector<std::uint8_t> allowed_cpus;
 };
 RUNSLOT_JSON_DECLARE(UnitCall);
 
-[[nodiscard]] UnitCall startSlice(const Envelope& envelope, const Limits& limits);
+[[nodiscard]] std::vector<UnitCall> startSlice(const Envelope& envelope, const Limits& limits);
 // Never the container's own scope: any change there makes systemd write its device rules anew, and
 // so shuts out a GPU that another hook has let in.
 [[nodiscard]] std::optional<UnitCall> adjustSlice(const Envelope& envelope, const Limits& limits);

@@ -67,7 +67,7 @@ def test_runc_is_pinned_capped_and_recorded(node):
 @pytest.mark.guest("runc+systemd")
 def test_a_device_that_a_hook_added_still_opens_after_a_resize(node):
     # As the GPU hooks do: the device is let in behind the back of the runtime and of systemd.
-    job = node.bundle("sleep 600", shares=100)
+    job = node.bundle("open /dev/gpu sleep 600", shares=100)
     job.spec["linux"]["devices"] = [{"path": "/dev/gpu", "type": "c", "major": 7, "minor": 0}]
     job.spec["linux"]["resources"]["devices"] = [{"allow": False, "access": "rwm"}]
     node.configure(placement="elastic", cap=True)
@@ -75,12 +75,12 @@ def test_a_device_that_a_hook_added_still_opens_after_a_resize(node):
 
     def opens():
         return job.call("exec", "/bin/job", "open", "/dev/gpu").stdout == "open works\n"
-    assert not opens()
+    assert until(lambda: job.found().get("open")) == "fails" and not opens()
     if V2:
         run(BIN / "allow-devices", cgroups_of(job.pid)[""])
     else:
         (cgroups_of(job.pid)["devices"] / "devices.allow").write_text("c 7:0 rw")
-    assert opens(), run("sh", "-c", f"cat /proc/{job.pid}/cgroup; cd {cgroups_of(job.pid)['devices']}; head devices.list ../devices.list; grep loop /proc/devices; ls -l /proc/{job.pid}/root/dev").stdout
+    assert opens()
     node.bundle(shares=100).create()
     assert len(job.cpus()) == 1 and opens()
     job.update(cpu={"shares": 200})

@@ -20,7 +20,7 @@ TEST(CpuSet, ReadsListsAsTheyOccur) {
 TEST(CpuSet, KeepsItsMeaningAsSystemdsByteMask) {
   EXPECT_THAT(cpus("10-23").toBytes(), testing::ElementsAre(0x00, 0xfc, 0xff));
   const Envelope envelope{.cgroup = {.v2 = true}, .slice = "a.slice"};
-  EXPECT_EQ(startSlice(envelope, {.cpus = cpus("10-23")}).allowed_cpus, cpus("10-23").toBytes());
+  EXPECT_EQ(startSlice(envelope, {.cpus = cpus("10-23")})[0].allowed_cpus, cpus("10-23").toBytes());
 }
 
 TEST(CpuSet, EqualsItselfAfterShrinking) {
