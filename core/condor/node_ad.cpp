@@ -28,9 +28,11 @@ STARTD_CRON_RUNSLOTMETRICS_MODE = OnDemand
 STARTD_CRON_RUNSLOTMETRICS_METRICS = PEAK:)",
              join(usageMetrics(), ", PEAK:"), R"(
 
-# The gate, on top of the site's own START.
-START = ($(START)) && MY.RunslotOpen =?= true && (MY.RunslotHealthy =?= true || \
-        (TARGET.WantDocker =!= true && TARGET.WantDockerImage =!= true))
+# The gate, on top of the site's own START. When closed it is undefined, which matches no job:
+# a START that turns false while a claim is being accepted crashes the startd of HTCondor 23.9.
+RUNSLOT_GATE = MY.RunslotOpen =?= true && (MY.RunslotHealthy =?= true || \
+  (TARGET.WantDocker =!= true && TARGET.WantDockerImage =!= true))
+START = ($(START)) && (($(RUNSLOT_GATE)) || undefined)
 
 # Sends a job back to the queue if the node has become faulty since it passed the gate.
 # A site's own default hook stays.

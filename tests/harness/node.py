@@ -2,6 +2,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -231,7 +232,8 @@ class Container:
         return self.log.read_text()
 
     def found(self) -> dict[str, Any]:
-        return findings(self.output())
+        """Less the runtime's own warnings, which go to the same file."""
+        return findings(re.sub(r'(?m)^time=".*', "", self.output()))
 
     def cpus(self) -> set[int]:
         return os.sched_getaffinity(self.pid)

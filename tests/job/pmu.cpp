@@ -35,7 +35,7 @@ void inCgroup(const Path& cgroup, Work work) {
   ::wait(nullptr);
 }
 
-// Prints the share of its time in which a job's own counter runs, while the node counts `counted`.
+// Prints the share of its time in which a job's own counters run, while the node counts `counted`.
 void ownCoverage(const char* name, const Path& counted) {
   std::list<CgroupCounters> node;
   while (node.size() < kPmuCounters) node.emplace_back(counted, Strings{"instructions"}, CpuSet{0});
@@ -44,7 +44,10 @@ void ownCoverage(const char* name, const Path& counted) {
     own.size = sizeof own;
     own.config = PERF_COUNT_HW_INSTRUCTIONS;
     own.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    // As one group, which runs only while all of it has counters.
     const auto fd = static_cast<int>(::syscall(SYS_perf_event_open, &own, 0, -1, -1, 0));
+    for (std::size_t more = 1; more < kPmuCounters; ++more)
+      ::syscall(SYS_perf_event_open, &own, 0, -1, fd, 0);
     loop(50'000'000);
     std::array<std::uint64_t, 3> read{};
     if (::read(fd, &read, sizeof read) > 0)
@@ -62,10 +65,12 @@ void countKnownLoop() {
 }  // namespace
 }  // namespace runslot
 
-int main() {  // NOLINT(bugprone-exception-escape)
+int main() {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   runslot::makeFolder("/cg", 0755);
   ::mount("none", "/cg", "cgroup2", 0, nullptr);
+  // As on any node. Until one is enabled, cgroups lack even the implicit perf_event controller.
+  runslot::writeControl("/cg/cgroup.subtree_control", "+cpu");
   for (const char* name : {"/cg/job", "/cg/other"}) runslot::makeFolder(name, 0755);
   runslot::ownCoverage("own_while_counted", "/cg/job");
   runslot::ownCoverage("own_while_another_is_counted", "/cg/other");

@@ -22,6 +22,8 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(items):
     def belongs(item):
         marks = {mark.name for mark in item.iter_markers()}
+        if IN_GUEST and not V2:
+            return "v1" in marks
         return "everywhere" in marks or ("guest" in marks) == IN_GUEST
     items[:] = filter(belongs, items)
 

@@ -56,6 +56,7 @@ def test_the_reference_has_every_key_and_field(name):
     assert [key for key in leaves if f"`{key}`" not in page] == []
 
 
+@pytest.mark.alone
 def test_the_demo_shows_the_difference_and_cleans_up(needs):
     needs("dockerd")
     before = set(Path("/tmp").glob("runslot-demo-*"))
@@ -77,6 +78,7 @@ def test_prometheus(node, needs):
 
 
 @pytest.mark.guest(*["crun"] * V2, *["runc"] * (not V2))
+@pytest.mark.v1
 def test_a_containerized_worker_grants_only_its_own_cpus(node):
     inner = node.bundle("cpus", shares=800)
     inner.spec["linux"]["cgroupsPath"] = "/jobs/one"

@@ -73,9 +73,12 @@ class Life:
             if self.victim == "window":
                 call("window", *map(str, node.program), "exclusive", "--freeze", "--", "true")
             tracer = self.victim == "monitor" and self.attach(strace, job)
+            if self.victim == "delete":  # of a job that has ended, it is the runtime's work alone
+                call("delete", *node.command("delete", "--force", job.id))
             kill(job.pid)
             assert not tracer or tracer.wait(timeout=60) is not None
-            call("delete", *node.command("delete", job.id))
+            if self.victim != "delete":
+                call("delete", *node.command("delete", job.id))
         job.delete()
         self.flags.write_text("")
 

@@ -27,6 +27,8 @@ def cores(job):
 
 @everywhere
 @pytest.mark.parametrize("keys", [{}, {"placement": "shared", "cap": True}], ids=["pinned", "capped"])
+@pytest.mark.v1
+@pytest.mark.alone
 def test_ten_workers_get_one_cpu(node, keys):
     node.configure(**keys)
     job = node.start("workers 10 3 report", shares=100)
@@ -34,6 +36,7 @@ def test_ten_workers_get_one_cpu(node, keys):
     assert (job.finish()["cpu"]["throttled_seconds"] > 0) == bool(keys)
 
 
+@pytest.mark.alone
 def test_ten_workers_take_the_node_without_us_or_when_observed(node):
     assert cores(node.start("workers 10 1.5 report", shares=100, bare=True)) > 1.3
     node.configure(mode="observe", cap=True)
@@ -44,6 +47,7 @@ def test_ten_workers_take_the_node_without_us_or_when_observed(node):
 
 
 @everywhere
+@pytest.mark.v1
 def test_eight_cpus_weigh_eight_times_one(node):
     node.configure(placement="shared")
     jobs = [node.start("await /share/go spin 600", shares=shares, cpus=str(A)) for shares in (800, 100)]
@@ -64,6 +68,7 @@ def test_observed_jobs_keep_the_weights_that_the_runtime_gave(node):
 
 
 @everywhere
+@pytest.mark.v1
 def test_borrowed_cpus_go_before_their_owner_starts_and_come_back(node):
     node.configure(placement="elastic")
     elastic, service = node.start(shares=100), node.start()
@@ -115,6 +120,7 @@ def test_simultaneous_creates_grant_each_cpu_once(node):
 
 
 @everywhere
+@pytest.mark.v1
 def test_update_resizes_the_grant(node):
     node.configure(cap=True)
     job = node.start(shares=100)
@@ -163,6 +169,7 @@ def test_status_draws_owners_and_borrowers(node):
 
 
 @everywhere
+@pytest.mark.v1
 def test_a_delete_behind_our_back_frees_the_cpus(node):
     node.configure(when_full="refuse")
     job = node.start(shares=200)

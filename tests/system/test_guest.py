@@ -28,6 +28,7 @@ def test_whole_cores_are_never_shared(node):
 
 
 @pytest.mark.guest(*["crun+systemd", "crun"] if V2 else ["runc+systemd"])
+@pytest.mark.v1
 def test_a_cpu_taken_offline_is_replaced(node):
     node.configure(reserved_cpus="0-3,7")
     victim, bystander = node.start(shares=100), node.start(shares=100)
@@ -44,6 +45,7 @@ def test_a_cpu_taken_offline_is_replaced(node):
 
 
 @pytest.mark.guest(*["crun"] * V2, *["runc"] * (not V2))
+@pytest.mark.v1
 def test_only_the_parents_cpus_are_granted(node):
     node.configure(reserved_cpus="")
     node.start("").finish()
@@ -53,6 +55,7 @@ def test_only_the_parents_cpus_are_granted(node):
 
 
 @pytest.mark.guest(*["runc+systemd", "runc"])
+@pytest.mark.v1
 def test_runc_is_pinned_capped_and_recorded(node):
     node.configure(cap=True)
     job = node.start("cpus await /share/go burn 0.5", shares=100)
@@ -65,6 +68,7 @@ def test_runc_is_pinned_capped_and_recorded(node):
 
 
 @pytest.mark.guest("runc+systemd")
+@pytest.mark.v1
 def test_a_device_that_a_hook_added_still_opens_after_a_resize(node):
     # As the GPU hooks do: the device is let in behind the back of the runtime and of systemd.
     job = node.bundle("open /dev/gpu sleep 600", shares=100)

@@ -70,6 +70,7 @@ def holders(node):
 
 
 @pytest.mark.everywhere
+@pytest.mark.v1
 def test_only_deny_jobs_are_counted_and_only_when_asked(node):
     plain = node.start()
     assert not set(node.helpers("monitor")) & set(holders(node))

@@ -31,6 +31,7 @@ def pool(needs, packages):
             pool(f"{EXAMPLES}/htcondor-node/install")
             until(lambda: pool.machine().get("RunslotOpen"), limit=60, pause=0.5)
             yield pool
+            assert "Caught signal" not in (pool.root / "var/log/condor/StartLog").read_text()
         finally:
             pool.close()
 
@@ -109,6 +110,7 @@ def test_a_broken_config_holds_no_job(pool):
     pool.configure('{"placment": "pinned"}')
     cluster = pool.submit(["1 sleep 0"] * 20)
     until(lambda: "placment" in pool.machine()["RunslotReason"], limit=60, pause=0.5)
+    assert set(pool("condor_status", "-af", "START").stdout.split()) == {"true"}  # for other jobs
     time.sleep(4)
     assert [ad["JobStatus"] in (1, 2) for ad in pool.ads("condor_q", "-allusers", cluster)] == [True] * 20
     pool.configure("{}")
@@ -157,8 +159,9 @@ def test_the_startds_self_test_passes_in_a_window(pool):
     pool("condor_restart", "-fast", "-daemon", "startd")
     ad = until(lambda: [ad for ad in [pool.machine()] if ad.get("DaemonStartTime", 0) > before and "RunslotOpen" in ad],
                limit=60, pause=0.5)[0]
+    start = set(pool("condor_status", "-af", "START").stdout.split())
     holder.communicate(b"\n")
-    assert ad["HasDocker"] and not ad["RunslotOpen"]
+    assert ad["HasDocker"] and not ad["RunslotOpen"] and start == {"undefined"}
     assert [record for record in pool.records().values() if record["exit_code"] in (37, None)
             and epoch(record["recorded"]) > before and not record["job"]["id"]]
 

@@ -31,6 +31,7 @@ def test_cpu_and_wall_time_match_the_jobs_own_account(node, steps):
 
 
 @pytest.mark.everywhere
+@pytest.mark.v1
 def test_every_field_is_measured(node):
     job = node.start("allocate 20 burn 1.5 report", shares=100, memory=200 << 20, uid=1000)
     record = job.finish()
@@ -88,6 +89,7 @@ def test_waiting_for_start_and_for_delete_adds_nothing(node):
 
 
 @pytest.mark.everywhere
+@pytest.mark.v1
 def test_an_oom_kill_is_told_from_a_sigkill(node):
     hog = node.start("burn 0.2 report allocate 300", shares=100, memory=32 << 20).wait()
     victim = node.start("burn 0.2 report sleep 600", shares=100, memory=32 << 20)

@@ -103,6 +103,7 @@ def test_frozen_time_is_suspension_and_time_at_the_gate_is_not_wall_time(node, w
 
 
 @both_runtimes
+@pytest.mark.v1
 def test_a_freeze_and_an_arrival_under_systemd(node, window):
     assert freeze_and_arrival(node, window)[1]["outcome"] == "finished"
 
