@@ -25,7 +25,7 @@ include(cmake/dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>  # GCC 11 and 12 misjudge std::optional
-  -fstack-protector-strong -ffunction-sections -fdata-sections
+  -fno-semantic-interposition -fstack-protector-strong -ffunction-sections -fdata-sections
   $<$<BOOL:${RUNSLOT_WERROR}>:-Werror>)
 add_link_options(LINKER:--gc-sections LINKER:-z,relro,-z,now)
 add_compile_definitions(JSON_NO_IO RUNSLOT_VERSION="${PROJECT_VERSION}")

@@ -55,10 +55,11 @@ struct Managed {
 
   [[nodiscard]] int remove() const {
     const bool force = line.isOn({"force", "f"});
+    // The poststop hook does the rest. Should it fail, a forced delete or a sweep follows.
+    if (!force && present(dir.endedFile(note.run))) runtime.become(line.args);
     if (const auto run = loadRun()) {
       beforeDelete(dir, *run, force);
-      // This runtime runs our hooks. Should poststop fail, a forced delete or a sweep follows.
-      if (run->prestart && !force && !run->handover) runtime.become(line.args);
+      if (!force && run->prestart) runtime.become(line.args);
     }
     const int status = runtime.call(line.args);
     // The poststop hook has usually done this.

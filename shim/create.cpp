@@ -87,8 +87,10 @@ class Creation {
         awaitOwnWindow(StateDir(config_->state_dir), admitted);
       writeSpec(rewriteSpec(std::move(spec_), admitted, wiringFor(*config_)));
     });
-    // crun starts up in less time than the wait takes.
-    if (!isCrun(runtime_)) attempt("prime cgroup moves", [&] { primeCgroupMoves(run.envelope); });
+    // crun starts up in less time than the wait takes, and in a burst the first has paid it.
+    if (!isCrun(runtime_) && !run.in_a_burst) {
+      attempt("prime cgroup moves", [&] { primeCgroupMoves(run.envelope); });
+    }
     // Older runtimes pass the launcher's affinity on to the job.
     if (run.enforced()) clearAffinity(0);
   }

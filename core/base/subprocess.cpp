@@ -75,7 +75,8 @@ std::optional<Path> findProgram(std::string_view name) {
 }
 
 Path sibling(std::string_view name) {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+  static const Path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  return folder / name;
 }
 
 std::vector<char*> cStrings(const Strings& strings) {

@@ -75,6 +75,9 @@ class Admission {
     }
     requireRoom(seated, state, change.site());
     run_ = std::move(seated);
+    const std::vector<Claim>& others = change.state.claims;
+    run_.in_a_burst =
+        !others.empty() && others.back().run > newKey(uptime() - run_.admitted + 20ms);
     run_.calls.front().deadline = uptime() + 10s;
 
     // In this order, whatever exists can be found from the node's state.

@@ -10,7 +10,7 @@ constexpr std::array<std::string_view, 2> kDefaultRoots{"/run/runc", "/run/crun"
 
 }  // namespace
 
-RUNSLOT_JSON_DEFINE(Note, runtime, state_dir, run, root, id, creator, spare);
+RUNSLOT_JSON_DEFINE(Note, runtime, state_dir, run, root, id, creator);
 
 Path noteFile(const Path& root, std::string_view id) {
   std::string where =
@@ -21,7 +21,17 @@ Path noteFile(const Path& root, std::string_view id) {
 
 std::optional<Note> loadNote(const Path& file) {
   // A user who cannot read the notes has made none.
-  return ::geteuid() == 0 ? readStored<Note>(file) : std::nullopt;
+  const std::string text = ::geteuid() == 0 ? readIfPresent(file).value_or("") : "";
+  std::string_view rest = text;
+  const Json first_line = Json::parse(takeUntil(rest, '\n'), nullptr, false);
+  if (!first_line.is_object()) return std::nullopt;
+  try {
+    Note note = first_line;
+    note.spare = rest;
+    return note;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
 }
 
 bool createNote(const Path& file, const Note& note) {
@@ -29,7 +39,8 @@ bool createNote(const Path& file, const Note& note) {
   requireTrusted(kNotes, "the folder of notes");
   // Named only once it is whole, and only if the name is free.
   const UniqueFd fd = openFile(kNotes, O_WRONLY | O_TMPFILE);
-  writeAll(fd.get(), dump(note), file);
+  // The spare has a line of its own, since every call reads the note and few need that.
+  writeAll(fd.get(), cat(dump(note), '\n', note.spare), file);
   const std::string unnamed = cat("/proc/self/fd/", fd.get());
   if (::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, file.c_str(), AT_SYMLINK_FOLLOW) == 0)
     return true;

@@ -27,8 +27,8 @@ std::string Run::toString() const {
   return job.id ? cat(name, " (job ", *job.id, ')') : name;
 }
 
-std::string newKey() {
-  return hex(static_cast<std::uint64_t>(now().since_epoch / 1ms), 12) + randomHex(12);
+std::string newKey(Nanos ago) {
+  return hex(static_cast<std::uint64_t>((now().since_epoch - ago) / 1ms), 12) + randomHex(12);
 }
 
 RUNSLOT_JSON_DEFINE(LedgerPlace, file, retention);
