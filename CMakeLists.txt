@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(runslot VERSION 0.1.0 LANGUAGES CXX
   DESCRIPTION "CPU grants, perf_event isolation and exact usage for batch containers")
 
