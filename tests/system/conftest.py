@@ -2,6 +2,7 @@ import functools
 import json
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -11,6 +12,9 @@ from harness.node import Node
 
 # The first is for tests that do not say. crun takes cgroup v2 only.
 GUEST_NODES = ["crun+systemd", "crun"] if V2 else ["runc+systemd"]
+
+# A shell's background jobs ignore it, and so would every program that we test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc):
