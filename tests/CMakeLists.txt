@@ -7,11 +7,11 @@ file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(units ${sources})
 target_compile_definitions(units PRIVATE RUNSLOT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_compile_options(units PRIVATE -O0 -U_FORTIFY_SOURCE)  # builds in a third of the time
-target_link_libraries(units PRIVATE runslot_text runslot_shim runslot_dynamic GTest::gmock GTest::gtest_main)
+target_link_libraries(units PRIVATE runslot_cli runslot_shim GTest::gmock GTest::gtest_main)
 
 if(RUNSLOT_FUZZ)
   add_executable(fuzz fuzz/fuzz.cpp)
-  target_link_libraries(fuzz PRIVATE runslot_setup runslot_shim)
+  target_link_libraries(fuzz PRIVATE runslot_cli runslot_shim)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 endif()
 

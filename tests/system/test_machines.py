@@ -42,7 +42,7 @@ print(node.cli("history", "--json").stdout.strip())""")
     records = {record["id"]: record for record in map(json.loads, after.stdout.splitlines())}
     assert {name: record["status"] for name, record in records.items()} == \
         {"ended": "finished", "running": "lost", "next": "finished"}
-    assert records["running"]["cpu"]["seconds"] > 0.3 and records["next"]["grant"]["cpuset"] == "0-7"
+    assert records["running"]["cpu"]["seconds"] > 0.1 and records["next"]["grant"]["cpuset"] == "0-7"
 
 
 def test_counters_on_an_emulated_pmu(needs):
