@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import json
 import os
+import signal
 import sqlite3
 import statistics
 import tempfile
@@ -25,6 +26,7 @@ def main(description: str, cases: Sequence[Callable[[], None]]) -> None:
     chosen = parser.parse_args().case
     if os.geteuid() != 0:
         parser.error("run it as root")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up
     for name in [chosen] if chosen else named:
         named[name]()
 
@@ -80,6 +82,12 @@ def timed(step: Callable[[], object]) -> float:
     began = time.perf_counter()
     step()
     return time.perf_counter() - began
+
+
+def timed_create(job: Container) -> float:
+    seconds = timed(lambda: spawn(job.node.command("create", "-b", job.folder, job.id, bare=job.bare)))
+    job.delete()
+    return seconds
 
 
 def interleaved(rounds: int, *steps: Callable[[], float]) -> list[list[float]]:
