@@ -40,6 +40,11 @@ def pytest_runtest_makereport():
 
 
 @functools.cache
+def knows_systemd(runtime):
+    return runtime != "crun" or "+SYSTEMD" in run(runtime, "--version").stdout
+
+
+@functools.cache
 def record_validator():
     import jsonschema  # slow to load in the guest
     return jsonschema.Draft7Validator(json.loads((SOURCE / "schemas/record.schema.json").read_text()))
@@ -62,6 +67,8 @@ def two_cpu_node(needs):
     def make(kind):
         runtime, _, driver = kind.partition("+")
         needs(runtime, "busybox")
+        if driver and not knows_systemd(runtime):
+            pytest.skip(f"needs a {runtime} that was built with systemd")
         if len(CPUS) < 2:
             pytest.skip("needs two CPUs")
         node = Node(runtime, systemd=bool(driver))

@@ -95,7 +95,8 @@ def test_a_containerized_worker_grants_only_its_own_cpus(node):
     worker.spec["linux"]["namespaces"].append({"type": "cgroup"})
     worker.spec["linux"]["resources"]["devices"] = [{"allow": True, "access": "rwm"}]
     worker.spec["mounts"] += [{"destination": "/sys", "type": "sysfs", "source": "sysfs"},
-                              {"destination": "/sys/fs/cgroup", "type": "cgroup", "source": "cgroup"}]
+                              {"destination": "/sys/fs/cgroup", "type": "cgroup", "source": "cgroup",
+                               "options": ["nodev"]}]  # without any, crun 1.27 cannot mount it
     worker.spec["mounts"] += [{"destination": str(at), "type": "bind", "source": str(at), "options": ["rbind"]}
                               for at in ("/usr", "/bin", "/lib", "/lib64", SOURCE, node.folder)]
     worker.save().create().start().wait()

@@ -74,10 +74,11 @@ def test_borrowed_cpus_go_before_their_owner_starts_and_come_back(node):
     elastic, service = node.start(shares=100), node.start()
     assert elastic.cpus() == BOTH and len(service.cpus()) == 1
     node.configure()
-    owner = node.bundle("sleep 600", shares=100).create()
+    owner = node.bundle("time began sleep 600", shares=100).create()
     assert len(elastic.cpus()) == 1 and elastic.cpus() | owner.cpus() == BOTH
     assert service.cpus() == BOTH
-    kill(owner.start().pid)
+    until(owner.start().found)  # `start` returns a moment before the job runs
+    kill(owner.pid)
     until(lambda: elastic.cpus() == BOTH and len(service.cpus()) == 1)
     assert owner.finish()["grant"]["shared_seconds"] > 0
 
