@@ -98,7 +98,7 @@ struct adl_serializer<runslot::CpuSet> {
   void from_json(const Json& in, Type& to)  // NOLINT(bugprone-macro-parentheses)
 #define RUNSLOT_JSON_PUT(member) out[#member] = from.member;
 #define RUNSLOT_JSON_GET(member) \
-  if (in.contains(#member)) in.at(#member).get_to(to.member);
+  if (const auto found = in.find(#member); found != in.end()) found->get_to(to.member);
 #define RUNSLOT_JSON_DEFINE(Type, ...)                                                \
   void to_json(Json& out, const Type& from) {                                         \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(RUNSLOT_JSON_PUT, __VA_ARGS__))          \

@@ -109,7 +109,7 @@ void finish(const StateDir& dir, std::string_view key) {
     attempt("free a container's CPUs", [&] { release(dir, *run, kBriefly); });
     attempt("note a handover", [&] { handOverToCondor(dir, *run); });
     attempt("clear a run away", [&] { clearAway(dir, *run); });
-    if (run->handover || !monitor.alive()) flushSpool(dir, 100ms);
+    if (run->handover || (!monitor.alive() && recordWaits(dir, run->key))) flushSpool(dir, 100ms);
   });
 }
 

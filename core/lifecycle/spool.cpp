@@ -84,6 +84,10 @@ void flushSpool(const StateDir& dir, Nanos patience) {
   });
 }
 
+bool recordWaits(const StateDir& dir, const std::string& run) {
+  return present(parcelFile(dir, {EntryKind::run, run}));
+}
+
 std::vector<Entry> waitingEntries(const StateDir& dir) {
   std::vector<Entry> entries;
   for (Parcel& parcel : loadParcels(dir)) entries.push_back(std::move(parcel.entry));

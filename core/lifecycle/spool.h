@@ -16,6 +16,7 @@ void spoolEntry(const StateDir& dir, const LedgerPlace& ledger, const Entry& ent
 // Never throws: what the ledger does not take goes on waiting.
 void flushSpool(const StateDir& dir, Nanos patience);
 
+[[nodiscard]] bool recordWaits(const StateDir& dir, const std::string& run);
 [[nodiscard]] std::vector<Entry> waitingEntries(const StateDir& dir);
 
 // The ledger, with the records that still wait for it. Throws if it exists and cannot be read.

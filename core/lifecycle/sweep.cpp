@@ -19,6 +19,8 @@ namespace {
 
 // How long Podman may take from its `precreate` hook to the runtime's `prestart`.
 constexpr Nanos kLongestCreate = 120s;
+// Until then a run that has ended is left to its `delete`, which takes seconds on a busy node.
+constexpr Nanos kLongestDelete = 10s;
 
 bool plainlyAlive(const StateDir& dir, const Claim& claim, Look look) {
   if (claim.keeper <= 0) return false;
@@ -79,7 +81,9 @@ void tendRun(const StateDir& dir, const Run& run) {
 }
 
 // What is named after a run that has no file: a marker, a sample, a write that was cut short.
-void removeStrays(const StateDir& dir, const LedgerPlace& ledger) {
+void removeStrays(NodeChange& change) {
+  const StateDir& dir = change.dir();
+  const LedgerPlace& ledger = change.ledger();
   for (const Path& folder :
        {dir.endedFile(""), dir.liveFile(""), dir.runFile(""), dir.spool(), ledger.checkpoints()}) {
     std::error_code unreadable;
@@ -88,7 +92,7 @@ void removeStrays(const StateDir& dir, const LedgerPlace& ledger) {
       const bool partial = name.starts_with('.');
       if (!partial && (folder == dir.spool() || folder == ledger.checkpoints())) continue;
       const std::string key = partial ? name.substr(1, name.find('.', 1) - 1) : name;
-      if (!dir.loadRun(key)) ::unlink(entry.path().c_str());
+      if (change.find(key) == nullptr && !dir.loadRun(key)) ::unlink(entry.path().c_str());
     }
   }
 }
@@ -113,9 +117,12 @@ bool hasLeftovers(const StateDir& dir) {
   const Strings keys = dir.endedKeys();
   // The oldest and the newest: a node with many stopped containers must not pay for each.
   const auto left = [&](const std::string& key) {
+    std::error_code gone;
+    const auto ended = last_write_time(dir.endedFile(key), gone);
+    if (gone || std::chrono::abs(std::chrono::file_clock::now() - ended) < kLongestDelete)
+      return false;
     const auto run = dir.loadRun(key);
-    if (!run) return present(dir.endedFile(key));
-    return forgotten(*run) && lookup(run->record, "recorded") < rfc3339(now().since_epoch - 1s);
+    return !run || forgotten(*run);
   };
   return !keys.empty() && (left(keys.front()) || (keys.size() > 1 && left(keys.back())));
 }
@@ -134,7 +141,7 @@ void sweep(const StateDir& dir, const LedgerPlace& ledger, const std::optional<C
     std::ignore = dropDeadClaims(change, Look::close);
     change.replan();
     change.commit();
-    removeStrays(dir, ledger);
+    removeStrays(change);
   });
   attempt("repair the windows", [&] { repairWindows(dir); });
   attempt("tend the runs", [&] {

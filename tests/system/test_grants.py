@@ -224,3 +224,12 @@ def test_a_stopped_lock_holder_blocks_neither_kill_nor_delete(node):
         os.waitpid(holder, 0)
     assert cpu_set(node.summary()["free"]) == BOTH
     assert node.record(job.id)["status"] == "finished"
+
+
+def test_a_later_create_clears_away_what_no_delete_came_for(node):
+    job = node.start("").wait()
+    until(lambda: not node.helpers("monitor"))
+    shutil.rmtree(node.root / job.id)
+    os.utime(node.state / "ended" / job.run_key(), (0, time.time() - 60))
+    node.bundle().create()
+    assert not [each for each in node.leftovers() if job.run_key() in each]
