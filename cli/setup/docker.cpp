@@ -1,6 +1,8 @@
 #include "cli/setup/plan.h"
+#include "cli/text/output.h"
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
+#include "core/condor/handover.h"
 #include "core/policy/config.h"
 
 namespace runslot {
@@ -115,20 +117,34 @@ class Memo {
   Json stored_;
 };
 
-void restoreDefault(Daemon& daemon, const Json& name) {
+void restoreDefault(const SetupRequest& request, Daemon& daemon, const Json& name) {
   if (daemon.value("default-runtime", "") != kRuntimeName) return;
   if (name.is_string()) {
     daemon["default-runtime"] = name.get<std::string>();
+  } else if (runningDockerd(request)) {
+    daemon["default-runtime"] = "runc";  // a reload leaves alone what the file does not set
   } else {
     daemon.erase("default-runtime");
   }
+}
+
+// Docker's default before runslot's, where a new config has lost the "runtime" that chained it.
+Daemon withUnchainedDefault(const SetupRequest& request, Daemon daemon, const Json& earlier) {
+  const Json config =
+      Json::parse(request.read(request.config_file).value_or(""), nullptr, false, true);
+  if (daemon.value("default-runtime", "") == kRuntimeName && earlier.is_string() &&
+      daemon["runtimes"].contains(earlier.get<std::string>()) && !config.contains("runtime")) {
+    daemon["default-runtime"] = earlier.get<std::string>();
+  }
+  return daemon;
 }
 
 SetupPlan planInstall(const SetupRequest& request, Daemon daemon, Memo& memo) {
   requireNoRuntimeFlags(request);
   SetupPlan plan{{}, {kReloadDocker}};
   const Daemon before = daemon;
-  if (const auto program = programToChain(daemon)) {
+  if (const auto program =
+          programToChain(withUnchainedDefault(request, daemon, memo.defaultRuntime()))) {
     const std::string text = request.read(request.config_file).value_or("");
     const std::string current = parseConfig(text, request.place(request.config_file)).runtime;
     if (current != *program && Path(current).filename() != "runc") {
@@ -147,7 +163,7 @@ SetupPlan planInstall(const SetupRequest& request, Daemon daemon, Memo& memo) {
   }
   daemon["runtimes"][kRuntimeName] = ownEntry(request);
   if (request.htcondor_only) {
-    restoreDefault(daemon, memo.defaultRuntime());
+    restoreDefault(request, daemon, memo.defaultRuntime());
     plan.advice.emplace_back(
         "Then run `runslot setup htcondor`, which makes its jobs ask for this runtime.");
   } else {
@@ -174,8 +190,10 @@ SetupPlan planUndo(const SetupRequest& request, Daemon daemon, Memo& memo) {
   const bool more_may_come =
       runningDockerd(request) && daemon.value("default-runtime", "") == kRuntimeName;
   const int named = containersNamingUs(request, daemon);
-  restoreDefault(daemon, memo.defaultRuntime());
-  if (named > 0 || more_may_come) {
+  restoreDefault(request, daemon, memo.defaultRuntime());
+  const bool condor_names_us =
+      request.read(kCondorConfigFile).value_or("").find("--runtime=runslot") != std::string::npos;
+  if (named > 0 || more_may_come || condor_names_us) {
     const std::string program =
         salvageConfig(request.read(request.config_file).value_or("")).runtime;
     daemon["runtimes"][kRuntimeName] = {{"path", program}};
@@ -183,14 +201,19 @@ SetupPlan planUndo(const SetupRequest& request, Daemon daemon, Memo& memo) {
     plan.changes = {memo.saved(), change};
     plan.advice.push_back(cat("The runtime name \"runslot\" stays, and now means ", program,
                               ", since containers may still name it (", named,
-                              " now). Run --undo again once they are removed."));
+                              " now). Once they are removed, run --undo again, or take it out of ",
+                              kDaemonFile, '.'));
+    if (condor_names_us)
+      plan.advice.emplace_back("HTCondor's jobs name it until `runslot setup htcondor --undo`.");
     return plan;
   }
   daemon["runtimes"].erase(kRuntimeName);
   if (daemon["runtimes"].empty()) daemon.erase("runtimes");
   const auto original = memo.before(kDaemonFile);
-  const bool exact =
-      memo.untouched(kDaemonFile) && original.value_or("").find("\"runslot\"") == std::string::npos;
+  const bool reload_needs_default =
+      runningDockerd(request) && daemon.value("default-runtime", "") == "runc";
+  const bool exact = memo.untouched(kDaemonFile) && !reload_needs_default &&
+                     original.value_or("").find("\"runslot\"") == std::string::npos;
   plan.changes.push_back({kDaemonFile, exact ? original : daemon.dump(2) + '\n'});
   if (memo.untouched(request.config_file))
     plan.changes.push_back({request.config_file, memo.before(request.config_file)});
@@ -201,11 +224,20 @@ SetupPlan planUndo(const SetupRequest& request, Daemon daemon, Memo& memo) {
 }  // namespace
 
 SetupPlan planDocker(const SetupRequest& request) {
+  // A file that does not name us need not even be well formed.
+  if (request.undo &&
+      request.read(kDaemonFile).value_or("").find(kRuntimeName) == std::string::npos)
+    return {};
   Memo memo(request);
   return (request.undo ? planUndo : planInstall)(request, readDaemon(request), memo);
 }
 
 std::string dockerFragment(const SetupRequest& request) {
+  requireNoRuntimeFlags(request);
+  if (const auto program = programToChain(readDaemon(request))) {
+    tell(cat("to keep Docker's default runtime, also set \"runtime\": ", dump(*program), " in ",
+             request.config_file));
+  }
   Daemon fragment;
   fragment["runtimes"][kRuntimeName] = ownEntry(request);
   if (!request.htcondor_only) fragment["default-runtime"] = kRuntimeName;

@@ -55,6 +55,8 @@ SetupPlan planPodman(const SetupRequest& request) {
     plan.changes.push_back(
         {drop_in,
          cat("# Written by `runslot setup podman`.\n[engine]\nhooks_dir = ", dump(folders), '\n')});
+  } else {
+    plan.changes.push_back({drop_in, std::nullopt});  // an old one would hide the admin's setting
   }
   return plan;
 }

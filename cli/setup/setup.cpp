@@ -50,8 +50,9 @@ int setup(Integration integration, const SetupRequest& request, SetupAction acti
   SetupPlan plan = planFor(integration, request);
   if (action == SetupAction::print) {
     for (const FileChange& change : plan.changes) {
+      if (!change.text) continue;
       tell(cat("for ", change.file, ':'));
-      print(change.text.value_or(""));
+      print(*change.text);
     }
     return 0;
   }

@@ -198,5 +198,6 @@ def test_upgrade_and_downgrade_lose_nothing_and_removal_keeps_the_ledger(pool):
     pool("dpkg", "--purge", "runslot")
     assert (pool.root / "var/lib/runslot/usage.db").exists()
     assert "Runslot" not in pool("condor_config_val", "START").stdout
-    until(lambda: pool("docker", "run", "--rm", "--network=none", "busybox:pool", "true", check=False).returncode == 0)
+    until(lambda: pool("docker", "info", "--format", "{{.DefaultRuntime}}").stdout.strip() == "runc")
+    pool("docker", "run", "--rm", "--network=none", "busybox:pool", "true")
     pool("docker", "start", "--attach", name)

@@ -48,11 +48,17 @@ def test_an_existing_default_runtime_is_chained(tree):
     tree.write(DAEMON, '{"default-runtime": "nvidia", "runtimes": {"nvidia": {"path": "/opt/nvidia-runtime"}}}')
     tree.write("etc/runslot/config.json", '// ours {\n{"cap": true}')
     before = tree.files()
+    assert '"runtime": "/opt/nvidia-runtime"' in tree.setup("docker", "--print").stderr
     tree.setup("docker")
     assert tree.daemon()["default-runtime"] == "runslot" and set(tree.daemon()["runtimes"]) == {"nvidia", "runslot"}
     assert tree.files()["etc/runslot/config.json"] == '// ours {\n{\n  "runtime": "/opt/nvidia-runtime","cap": true}'
     tree.setup("docker", "--undo")
     assert tree.files() == before
+    for config, runtime in ("{}", "/opt/nvidia-runtime"), ('{"runtime": "crun"}', "crun"):
+        tree.setup("docker")
+        tree.write("etc/runslot/config.json", config)
+        tree.setup("docker")
+        assert json.loads(tree.files()["etc/runslot/config.json"]) == {"runtime": runtime}
 
 
 def test_undo_keeps_later_edits_and_the_name_that_containers_use(tree):
@@ -72,12 +78,20 @@ def test_only_htcondors_jobs_can_be_sent_through_us(tree):
     assert "default-runtime" not in tree.daemon()
     (condor,) = [text for name, text in tree.files().items() if name.startswith("etc/condor/config.d/")]
     assert "--runtime=runslot" in condor
+    tree.setup("docker", "--undo")
+    assert tree.daemon() == {"runtimes": {"runslot": {"path": "runc"}}}
+    tree.setup("htcondor", "--undo")
+    tree.setup("docker", "--undo")
+    assert "runslot" not in tree.files().get(DAEMON, "")
 
 
 def test_podman_keeps_the_admins_hook_folders(tree):
     tree.write("etc/containers/containers.conf", '[engine]\n# hooks_dir = ["/no"]\nhooks_dir = [\n "/mine",\n]\n')
     tree.setup("podman")
     assert '["/mine","/etc/containers/oci/hooks.d"]' in tree.files()["etc/containers/containers.conf.d/zz-runslot.conf"]
+    tree.write("etc/containers/containers.conf", '[engine]\nhooks_dir = ["/new", "/etc/containers/oci/hooks.d"]')
+    tree.setup("podman")
+    assert not [name for name in tree.files() if "zz-runslot" in name]
 
 
 @pytest.mark.parametrize("name, text, words", [
@@ -87,8 +101,10 @@ def test_podman_keeps_the_admins_hook_folders(tree):
 ])
 def test_setup_writes_nothing_that_would_stop_docker(tree, name, text, words):
     tree.write(name, text)
-    result = tree.setup("docker", check=False)
-    assert result.returncode == 1 and words in result.stderr and tree.files() == {name: text}
+    for flags in [], ["--print"]:
+        result = tree.setup("docker", *flags, check=False)
+        assert result.returncode == 1 and words in result.stderr and tree.files() == {name: text}
+    assert "Nothing to change" in tree.setup("docker", "--undo").stdout
 
 
 def diagnose(node, *flags, condor=None):
