@@ -97,7 +97,8 @@ class Program {
     app->add_flag("--csv", history_.csv, "Print CSV")->excludes("--json");
     app->add_flag("-a,--all", history_.all,
                   "Every record; with no filter, the default is the last 20");
-    app->add_option("-n,--limit", query.limit, "The last so many; with --after, the first")
+    app->add_option("-n,--limit", query.limit,
+                    "The newest or largest so many; with --after, the first")
         ->check(CLI::Range(std::int64_t{0}, INT64_MAX).description(""));
     app->add_option("--since", query.since,
                     "Ended at or after: 2026-03-01, 14:30, yesterday, \"2h ago\"")

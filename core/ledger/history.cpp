@@ -72,9 +72,10 @@ void History::forEach(const Query& query, const std::function<void(const Json&)>
   constexpr std::array columns{"at",         "cpu_seconds",       "wall_seconds",
                                "efficiency", "memory_peak_bytes", "owner"};
   const std::string column = query.after ? "seq" : columns.at(static_cast<std::size_t>(query.sort));
-  // The last so many are found from the far end.
-  const bool backwards = query.limit && !query.after;
-  const char* direction = (query.reverse && !query.after) != backwards ? " DESC" : "";
+  // The last so many are found from the far end, whichever way they are then listed.
+  const bool falling = (query.limit || query.reverse) && !query.after;
+  const bool backwards = falling && !query.reverse;
+  const char* direction = falling ? " DESC" : "";
   Statement rows = select(
       "seq", query,
       cat("ORDER BY ", column, direction, ", seq", direction, " LIMIT ", query.limit.value_or(-1)));

@@ -39,6 +39,8 @@ def test_history_filters_sorts_and_sums(node):
     assert jobs("--job", "2") == jobs("--wasteful") == ["2.0"]
     assert jobs("--status", "failed") == jobs("-n", 1) == [None]
     assert jobs("--status", "finished", "--sort", "cpu", "-r") == ["1.0", "3.0", "2.0"]
+    assert jobs("--sort", "cpu", "-r", "-n", 2) == ["1.0", "3.0"] == jobs("--sort", "cpu", "-n", 2)[::-1]
+    assert jobs("-r", "-n", 2) == [None, "3.0"]
     assert jobs("--since", "5 minutes ago", "--until", second["ended"]) == ["1.0"]
     assert jobs("--until", "yesterday") == []
     sums = {row["owner"]: row for row in node.rows("history", "--by", "owner")}
