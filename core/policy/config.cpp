@@ -269,8 +269,10 @@ Config salvageConfig(std::string_view text) {
   const Keys keys = configKeys(config);
   // The parser's callback sees each top-level value, up to the first fault of syntax.
   std::string key;
+  Json rules = Json::array();
   const auto take = [&](int depth, Json::parse_event_t event, const Json& parsed) {
     if (depth == 1 && event == Json::parse_event_t::key) key = parsed;
+    if (depth == 1 && event == Json::parse_event_t::array_end && key == "rules") rules = parsed;
     if (depth == 1 && event == Json::parse_event_t::value && keys.contains(key)) {
       try {
         keys.at(key)({parsed, key, Path()});
@@ -278,9 +280,15 @@ Config salvageConfig(std::string_view text) {
         return false;
       }
     }
-    return depth <= 1;
+    return depth <= (key == "rules" ? kDeepestJson : 1);
   };
   const Json ignored = Json::parse(text, take, false, true);
+  try {
+    for (const Json& rule : rules)
+      config.rules.push_back(readRule({rule, "rules", Path()}, config.policy));
+  } catch (const Error&) {
+    return config;  // a later rule may not be meant for those that the broken one matches
+  }
   return config;
 }
 

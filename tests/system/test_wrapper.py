@@ -174,6 +174,11 @@ def test_observe_never_fails_a_create(node):
     assert "cpus" in node.start("cpus", shares=100, env=["RUNSLOT_PERF=node"]).wait().found()
 
 
+def test_a_broken_config_does_not_stop_an_exempt_container(node):
+    node.configure(placment="oops", rules=[{"match": {"uid": 1}, "mode": "off"}])
+    assert "cpus" in node.start("cpus", uid=1).wait().found() and "placment" in node.bundle().refusal()
+
+
 def test_a_duplicate_id_leaves_the_first_container_alone(node):
     first = node.start(shares=100)
     assert "already exists" in node.bundle(name=first.id, shares=100).refusal()

@@ -51,6 +51,16 @@ TEST(Config, ABrokenOneStillGivesItsPlaces) {
   EXPECT_EQ(config.state_dir, "/s");
 }
 
+TEST(Config, ABrokenOneKeepsItsRulesUpToTheFirstBrokenRule) {
+  const Config config = salvageConfig(R"({"cpa": true, "rules": [
+      {"match": {"uid": [1]}, "mode": "off"}, {"match": {"uid": 2}, "cpa": true},
+      {"match": {"scheduler": "none"}, "mode": "off"}], oops)");
+  ASSERT_EQ(config.rules.size(), 1U);
+  EXPECT_EQ(config.rules[0].policy.mode, Mode::off);
+  EXPECT_EQ(config.ruleFor({.uid = 1}), 0U);
+  EXPECT_EQ(config.ruleFor({.uid = 2}), std::nullopt);
+}
+
 TEST(Request, ComesFromSharesThenQuotaThenCpuset) {
   const auto asked = [](const Resources& given) { return withWants({}, given, {}).asked_milli; };
   EXPECT_EQ(asked({.shares = 800}), 8000);
