@@ -1,4 +1,3 @@
-#include <strings.h>
 #include <sys/inotify.h>
 
 #include <set>
@@ -28,7 +27,7 @@ Json nodeAttributes(const Health& health) {
                   {"RunslotHealthy", !health.fault},
                   {"RunslotReason", health.fault.value_or(health.closure().value_or(""))}};
   for (const auto& [name, score] : health.scores) {
-    if (::strncasecmp(name.c_str(), "Runslot", 7) != 0) attributes[name] = score.value;
+    if (!isStartdAttribute(name)) attributes[name] = score.value;
   }
   return attributes;
 }

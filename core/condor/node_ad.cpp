@@ -51,6 +51,16 @@ std::string machineAd(const Json& attributes) {
   return adLines(attributes) + "- node update:true\n";
 }
 
+bool isStartdAttribute(const std::string& name) {
+  constexpr std::array own{
+      "Activity", "Arch",      "Cpus",   "Disk",       "GPUs",      "HasDocker", "Machine",
+      "Memory",   "MyAddress", "MyType", "Name",       "OpSys",     "Rank",      "Requirements",
+      "SlotID",   "Start",     "State",  "TargetType", "TotalCpus", "TotalDisk", "TotalMemory"};
+  return ::strncasecmp(name.c_str(), "Runslot", 7) == 0 ||
+         std::any_of(own.begin(), own.end(),
+                     [&](const char* each) { return ::strcasecmp(name.c_str(), each) == 0; });
+}
+
 bool wantsDocker(std::string_view job_ad) {
   for (auto line : split(job_ad, '\n')) {
     const std::string name(trim(takeUntil(line, '=')));

@@ -14,6 +14,9 @@ namespace runslot {
 // A cron job's output that gives these attributes to every slot.
 [[nodiscard]] std::string machineAd(const Json& attributes);
 
+// Whether a published score of this name would replace an attribute that matchmaking relies on.
+[[nodiscard]] bool isStartdAttribute(const std::string& name);
+
 // Whether the job in this ad would reach Docker.
 [[nodiscard]] bool wantsDocker(std::string_view job_ad);
 

@@ -68,7 +68,8 @@ Health checkHealth(const ConfigSource& source) {
       health.free &= node->unowned;
   });
   attempt("read the scores", [&] { health.scores = loadScores(config.ledger.scores()); });
-  health.missing_scores = missingScores(config.required_scores, health.scores);
+  if (enforcesAny(config))
+    health.missing_scores = missingScores(config.required_scores, health.scores);
   return health;
 }
 

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/base/files.h"
+#include "core/condor/node_ad.h"
 #include "core/kernel/host.h"
 
 namespace runslot {
@@ -62,6 +63,8 @@ void readScoreLine(std::string_view line, ScoreLines& into) {
   std::string problem;
   if (!isScoreName(name)) {
     problem = "a name has letters, digits and _ only";
+  } else if (isStartdAttribute(name)) {
+    problem = "HTCondor's machine ad uses this name; choose another";
   } else if (!value) {
     problem = "a value is a number such as 12.5, true, false or short text in double quotes";
   } else if (into.values.size() >= kMostScores && !into.values.contains(name)) {

@@ -266,6 +266,8 @@ def test_published_scores_open_the_gate(node):
     file = node.ledger.parent / "scores.json"
     file.write_text(file.read_text().replace('"processor": "', '"processor": "another '))
     assert node.summary()["scores"] == {} and "HS23" in node.summary()["closed"]
+    node.configure(mode="off", window={"required_scores": ["HS23"]})
+    assert "RunslotOpen = true" in node.cli("condor", "cron", "--once").stdout
 
 
 def test_jobs_take_no_cpu_time_from_a_window(node, window):

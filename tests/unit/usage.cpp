@@ -112,11 +112,11 @@ TEST(Condor, TextStaysAString) {
 TEST(Scores, AreLiteralsAndNeverExpressions) {
   ScoreLines lines;
   for (const char* line : {"A = 1", " B=+2.5e1\r", "C = TRUE", "talk", "====", "D = 1 + 1",
-                           "E = nan", "2x = 1", "true = 1"}) {
+                           "E = nan", "2x = 1", "true = 1", "memory = 1", "RunslotOpen = true"}) {
     readScoreLine(line, lines);
   }
   EXPECT_EQ(dump(lines.values), R"({"A":1,"B":25.0,"C":true})");
-  EXPECT_EQ(lines.complaints.size(), 4U);
+  EXPECT_EQ(lines.complaints.size(), 6U);
 }
 
 }  // namespace
