@@ -16,7 +16,7 @@ from harness.machine import run, until
 from harness.node import Node
 run("mount", "--mkdir", "/dev/vda", "/disk")
 node = Node("crun")
-node.configure(ledger="/disk/usage.db")
+node.configure(ledger="/disk/usage.db", usage={"sample_seconds": 3})  # the first sample is the checkpoint
 """
 
 
@@ -30,7 +30,7 @@ def test_a_power_cut_leaves_a_lost_record_with_its_last_totals(needs, tmp_path):
                    env=os.environ | {"GUEST_DISK": str(tmp_path / "disk")})
     cut = boot("""
 node.start("spin 600", name="running", shares=100)
-time.sleep(9)  # ext4 commits every 5 s
+time.sleep(11)  # ext4 commits every 5 s
 node.start("burn 0.2", name="ended", shares=100).finish()
 until(lambda: len(node.helpers("monitor")) == 1)
 print("cutting", flush=True)
@@ -42,7 +42,7 @@ print(node.cli("history", "--json").stdout.strip())""")
     records = {record["id"]: record for record in map(json.loads, after.stdout.splitlines())}
     assert {name: record["status"] for name, record in records.items()} == \
         {"ended": "finished", "running": "lost", "next": "finished"}
-    assert records["running"]["cpu"]["seconds"] > 0.1 and records["next"]["grant"]["cpuset"] == "0-7"
+    assert records["running"]["cpu"]["seconds"] > 0.3 and records["next"]["grant"]["cpuset"] == "0-7"
 
 
 def test_counters_on_an_emulated_pmu(needs):
