@@ -124,8 +124,14 @@ std::optional<std::uint64_t> readV1OomKills(const Cgroup& cgroup) {
   return sum;
 }
 
-std::optional<std::uint64_t> readAnonBytes(const Cgroup& cgroup) {
-  return keyed(cgroup.read("memory", "memory.stat"), cgroup.v2 ? "anon" : "total_rss");
+std::optional<std::uint64_t> readAnonBytes(const Envelope& envelope) {
+  const auto anon = [](const Cgroup& cgroup) {
+    return keyed(cgroup.read("memory", "memory.stat"), cgroup.v2 ? "anon" : "total_rss");
+  };
+  // Above the cgroup that holds the processes, the kernel's figure can be two seconds old. Under
+  // systemd, crun puts them one level below the leaf.
+  const Cgroup leaf = envelope.leaf();
+  return std::max(anon(leaf), anon(leaf.child("container")));
 }
 
 RUNSLOT_JSON_DEFINE(CpuTimes, total, user, system);

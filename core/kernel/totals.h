@@ -35,6 +35,6 @@ RUNSLOT_JSON_DECLARE(Totals);
 [[nodiscard]] std::optional<std::uint64_t> readV1OomKills(const Cgroup& cgroup);
 // Cheap enough for every sample.
 [[nodiscard]] std::optional<Nanos> readCpuTotal(const Cgroup& cgroup);
-[[nodiscard]] std::optional<std::uint64_t> readAnonBytes(const Cgroup& cgroup);
+[[nodiscard]] std::optional<std::uint64_t> readAnonBytes(const Envelope& envelope);
 
 }  // namespace runslot

@@ -178,7 +178,7 @@ class Monitor {
     if (const auto cpu = readCpuTotal(run_.envelope.cgroup)) {
       sampler_->add({wall, wall - run_.suspension.until(time), *cpu - run_.start->setup.total});
     }
-    if (!over_) peak_anon_ = std::max(peak_anon_, readAnonBytes(run_.envelope.cgroup));
+    if (!over_) peak_anon_ = std::max(peak_anon_, readAnonBytes(run_.envelope));
   }
 
   [[nodiscard]] Watched withSamples(Watched watched) const {

@@ -1,12 +1,13 @@
 """Records against jobs that know their own cost."""
 import os
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from harness.machine import IN_GUEST, V2, cgroups_of, kill, until, uptime
+from harness.machine import IN_GUEST, V2, cgroups_of, kill, read, until, uptime
 from harness.node import findings
 
 # Under emulation, what the runtime does between `start` and the job's first step takes this long.
@@ -41,6 +42,17 @@ def test_every_field_is_measured(node):
     assert record["cpu"]["setup_seconds"] > 0 and record["timeline"]["cores"]
     if V2:
         assert record["cpu"]["waiting_seconds"] is not None and record["io"]["write_bytes"] is not None
+
+
+def test_a_reader_of_the_parents_memory_stat_hides_no_anonymous_memory(node):
+    """As cAdvisor is. Its reads can leave the kernel's figure stale in all but the job's own cgroup."""
+    node.configure(usage={"sample_seconds": 0.05})
+    stat = node.parent.folder("memory") / "memory.stat"
+    for _ in range(8):
+        job = node.bundle("allocate 20 cpus sleep 0.25", shares=100).create()
+        start = subprocess.Popen(node.command("start", job.id))
+        until(lambda: [read(stat) for _ in range(100)] and job.output(), pause=0)
+        assert start.wait() == 0 and job.finish()["memory"]["peak_anon_bytes"] >= 19 << 20
 
 
 def test_the_peak_is_the_busiest_window(node):
