@@ -91,8 +91,7 @@ std::optional<std::string> programToChain(const Daemon& daemon) {
 class Memo {
  public:
   explicit Memo(const SetupRequest& request)
-      : request_(request),
-        stored_(readStoredJson(request.place(kMemoFile)).value_or(Json::object())) {}
+      : request_(request), stored_(readStored(request.place(kMemoFile)).value_or(Json::object())) {}
 
   // The first "before" holds while the admin has changed nothing in between.
   FileChange noted(const Path& file, const std::string& text) {
@@ -178,7 +177,7 @@ int containersNamingUs(const SetupRequest& request, const Daemon& daemon) {
   const Path folder = request.place(daemon.value("data-root", "/var/lib/docker")) / "containers";
   const Strings ids = listFolder(folder);
   return static_cast<int>(std::count_if(ids.begin(), ids.end(), [&](const std::string& id) {
-    return lookup(readStoredJson(folder / id / "hostconfig.json").value_or(Json()), "Runtime") ==
+    return lookup(readStored(folder / id / "hostconfig.json").value_or(Json()), "Runtime") ==
            kRuntimeName;
   }));
 }
@@ -245,7 +244,7 @@ std::string dockerFragment(const SetupRequest& request) {
 }
 
 bool dockerUsesUsOnRequestOnly(const SetupRequest& request) {
-  const Json daemon = readStoredJson(request.place(kDaemonFile)).value_or(Json());
+  const Json daemon = readStored(request.place(kDaemonFile)).value_or(Json());
   return lookupAs<std::string>(daemon, "runtimes/runslot/path")
              .value_or("")
              .ends_with("runslot-runtime") &&

@@ -2,8 +2,6 @@
 
 #include <set>
 
-#include "core/base/files.h"
-
 namespace runslot {
 namespace {
 
@@ -77,14 +75,6 @@ const Json& lookup(const Json& root, std::string_view path) {
     at = &*found;
   }
   return *at;
-}
-
-std::optional<Json> readStoredJson(const Path& file) {
-  const auto text = readIfPresent(file);
-  if (!text) return std::nullopt;
-  Json json = Json::parse(*text, nullptr, false);
-  if (!json.is_object()) return std::nullopt;
-  return std::make_optional(std::move(json));
 }
 
 RUNSLOT_JSON_DEFINE(Moment, uptime, since_epoch);

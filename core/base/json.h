@@ -7,6 +7,7 @@
 #include "core/base/clock.h"
 #include "core/base/cpuset.h"
 #include "core/base/error.h"
+#include "core/base/files.h"
 #include "core/base/names.h"
 
 namespace runslot {
@@ -37,17 +38,22 @@ template <typename T>
   return value.is_null() ? std::nullopt : std::optional<T>(value.get<T>());
 }
 
-// A file that we wrote: nothing if it is missing or damaged.
-[[nodiscard]] std::optional<Json> readStoredJson(const Path& file);
-
-template <typename T>
-[[nodiscard]] std::optional<T> readStored(const Path& file) {
+// An object that we wrote: nothing if it is damaged.
+template <typename T = Json>
+[[nodiscard]] std::optional<T> parseStored(std::string_view text) {
   try {
-    if (const auto json = readStoredJson(file)) return json->get<T>();
+    // The parser takes long to word an error, and most files that we try are missing.
+    const Json json = text.empty() ? Json() : Json::parse(text, nullptr, false);
+    return json.is_object() ? std::make_optional(json.get<T>()) : std::nullopt;
   } catch (const Json::exception&) {
     return std::nullopt;
   }
-  return std::nullopt;
+}
+
+// The same from a file, which may be missing.
+template <typename T = Json>
+[[nodiscard]] std::optional<T> readStored(const Path& file) {
+  return parseStored<T>(readIfPresent(file).value_or(""));
 }
 
 }  // namespace runslot

@@ -116,7 +116,7 @@ void finish(const StateDir& dir, std::string_view key) {
 Json liveRecord(const StateDir& dir, Run run) {
   run.claim = dir.loadClaim(run.key).value_or(run.claim);
   Json record = makeRecord(run, Status::running, readTotals(run.envelope), {}, now());
-  const auto live = readStoredJson(dir.liveFile(run.key));
+  const auto live = readStored(dir.liveFile(run.key));
   if (!live) return record;
   for (const char* path : {"/cpu/peak", "/cpu/instructions_per_cycle", "/memory/peak_anon_bytes",
                            "/timeline", "/counters"}) {

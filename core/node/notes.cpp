@@ -23,15 +23,9 @@ std::optional<Note> loadNote(const Path& file) {
   // A user who cannot read the notes has made none.
   const std::string text = ::geteuid() == 0 ? readIfPresent(file).value_or("") : "";
   std::string_view rest = text;
-  const Json first_line = Json::parse(takeUntil(rest, '\n'), nullptr, false);
-  if (!first_line.is_object()) return std::nullopt;
-  try {
-    Note note = first_line;
-    note.spare = rest;
-    return note;
-  } catch (const Json::exception&) {
-    return std::nullopt;
-  }
+  auto note = parseStored<Note>(takeUntil(rest, '\n'));
+  if (note) note->spare = rest;
+  return note;
 }
 
 bool createNote(const Path& file, const Note& note) {
