@@ -1,7 +1,6 @@
 #include "shim/calls.h"
 
 #include <fcntl.h>
-#include <strings.h>
 
 #include "core/base/files.h"
 #include "core/base/log.h"
@@ -74,8 +73,7 @@ struct Managed {
 
   [[nodiscard]] int kill() const {
     const std::string signal = line.operands.size() > 1 ? line.operands[1] : "";
-    const bool fatal = signal == "9" || ::strcasecmp(signal.c_str(), "KILL") == 0 ||
-                       ::strcasecmp(signal.c_str(), "SIGKILL") == 0;
+    const bool fatal = signal == "9" || sameWord(signal, "KILL") || sameWord(signal, "SIGKILL");
     if (!fatal) runtime.become(line.args);
     const int status = runtime.call(line.args);
     if (const auto run = loadRun()) killIfFrozen(dir, *run);

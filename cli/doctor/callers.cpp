@@ -1,5 +1,3 @@
-#include <strings.h>
-
 #include "cli/doctor/findings.h"
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
@@ -43,7 +41,7 @@ void checkCondorPolicy(Findings& findings, const Config& config) {
                   R"(set "shares_per_cpu": 100)");
   }
   if (policy.placement == Placement::shared) return;
-  if (::strcasecmp(condorSetting("ASSIGN_CPU_AFFINITY").c_str(), "true") == 0) {
+  if (sameWord(condorSetting("ASSIGN_CPU_AFFINITY"), "true")) {
     findings.warn(
         "ASSIGN_CPU_AFFINITY picks CPUs without regard to cores or NUMA, and overrides our pinning",
         "set ASSIGN_CPU_AFFINITY = false");

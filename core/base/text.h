@@ -64,6 +64,9 @@ template <typename T>
 
 [[nodiscard]] std::string_view trim(std::string_view text);
 
+// Whether they differ in no more than the case of ASCII letters.
+[[nodiscard]] bool sameWord(std::string_view one, std::string_view other);
+
 // Removes and returns everything before the first separator, or all of `rest`.
 std::string_view takeUntil(std::string_view& rest, char separator);
 

@@ -1,7 +1,5 @@
 #include "core/condor/node_ad.h"
 
-#include <strings.h>
-
 #include "core/base/log.h"
 #include "core/base/subprocess.h"
 #include "core/condor/ads.h"
@@ -51,22 +49,20 @@ std::string machineAd(const Json& attributes) {
   return adLines(attributes) + "- node update:true\n";
 }
 
-bool isStartdAttribute(const std::string& name) {
+bool isStartdAttribute(std::string_view name) {
   constexpr std::array own{
       "Activity", "Arch",      "Cpus",   "Disk",       "GPUs",      "HasDocker", "Machine",
       "Memory",   "MyAddress", "MyType", "Name",       "OpSys",     "Rank",      "Requirements",
       "SlotID",   "Start",     "State",  "TargetType", "TotalCpus", "TotalDisk", "TotalMemory"};
-  return ::strncasecmp(name.c_str(), "Runslot", 7) == 0 ||
+  return sameWord(name.substr(0, 7), "Runslot") ||
          std::any_of(own.begin(), own.end(),
-                     [&](const char* each) { return ::strcasecmp(name.c_str(), each) == 0; });
+                     [&](const char* each) { return sameWord(name, each); });
 }
 
 bool wantsDocker(std::string_view job_ad) {
   for (auto line : split(job_ad, '\n')) {
-    const std::string name(trim(takeUntil(line, '=')));
-    if (::strcasecmp(name.c_str(), "DockerImage") == 0 ||
-        ::strcasecmp(name.c_str(), "WantDockerImage") == 0)
-      return true;
+    const std::string_view name = trim(takeUntil(line, '='));
+    if (sameWord(name, "DockerImage") || sameWord(name, "WantDockerImage")) return true;
   }
   return false;
 }

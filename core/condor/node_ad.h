@@ -15,7 +15,7 @@ namespace runslot {
 [[nodiscard]] std::string machineAd(const Json& attributes);
 
 // Whether a published score of this name would replace an attribute that matchmaking relies on.
-[[nodiscard]] bool isStartdAttribute(const std::string& name);
+[[nodiscard]] bool isStartdAttribute(std::string_view name);
 
 // Whether the job in this ad would reach Docker.
 [[nodiscard]] bool wantsDocker(std::string_view job_ad);

@@ -1,7 +1,5 @@
 #include "core/node/scores.h"
 
-#include <strings.h>
-
 #include <cmath>
 
 #include "core/base/files.h"
@@ -20,13 +18,9 @@ struct ScoreFile {
 };
 RUNSLOT_JSON_DEFINE(ScoreFile, processor, scores);
 
-bool sameName(const std::string& one, const std::string& other) {
-  return ::strcasecmp(one.c_str(), other.c_str()) == 0;
-}
-
 std::optional<Json> parseScore(const std::string& text) {
-  if (sameName(text, "true") || sameName(text, "false"))
-    return std::make_optional<Json>(sameName(text, "true"));
+  if (sameWord(text, "true") || sameWord(text, "false"))
+    return std::make_optional<Json>(sameWord(text, "true"));
   if (text.starts_with('"')) {
     Json quoted = Json::parse(text, nullptr, false);
     return quoted.is_string() ? std::optional(std::move(quoted)) : std::nullopt;
@@ -43,7 +37,7 @@ RUNSLOT_JSON_DEFINE(Score, value, published);
 
 bool isScoreName(std::string_view name) {
   const auto word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-  const auto keyword = [&](const char* each) { return sameName(std::string(name), each); };
+  const auto keyword = [&](const char* each) { return sameWord(name, each); };
   constexpr std::array keywords{"true", "false", "undefined", "error", "is", "isnt", "parent"};
   return !name.empty() && (name[0] < '0' || name[0] > '9') &&
          std::all_of(name.begin(), name.end(), word) &&
@@ -86,7 +80,7 @@ void publishScores(const Path& file, const std::map<std::string, Json>& values) 
   ScoreFile stored{processorIdentity(), loadScores(file)};
   for (const auto& [name, value] : values) {
     std::erase_if(stored.scores,
-                  [&name = name](const auto& old) { return sameName(old.first, name); });
+                  [&name = name](const auto& old) { return sameWord(old.first, name); });
     stored.scores[name] = {value, rfc3339(now().since_epoch)};
   }
   makeFolder(file.parent_path(), 0755);
@@ -96,7 +90,7 @@ void publishScores(const Path& file, const std::map<std::string, Json>& values) 
 Strings missingScores(const Strings& required, const Scores& scores) {
   Strings missing = required;
   for (const auto& score : scores) {
-    std::erase_if(missing, [&](const std::string& name) { return sameName(name, score.first); });
+    std::erase_if(missing, [&](const std::string& name) { return sameWord(name, score.first); });
   }
   return missing;
 }
