@@ -3,6 +3,7 @@
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
 #include "core/condor/handover.h"
+#include "core/condor/node_ad.h"
 #include "core/policy/config.h"
 
 namespace runslot {
@@ -71,9 +72,12 @@ Daemon ownEntry(const SetupRequest& request) {
   return entry;
 }
 
-// The program behind Docker's default runtime, unless that is its plain runc.
-std::optional<std::string> programToChain(const Daemon& daemon) {
-  const std::string name = daemon.value("default-runtime", "runc");
+std::string defaultRuntimeOf(const Daemon& daemon) {
+  return daemon.value("default-runtime", "runc");
+}
+
+// The program behind one of Docker's runtimes, unless that is its plain runc.
+std::optional<std::string> programToChain(const Daemon& daemon, const std::string& name) {
   if (name == "runc" || name == "io.containerd.runc.v2" || name == kRuntimeName || name.empty())
     return std::nullopt;
   const Json entry =
@@ -127,15 +131,15 @@ void restoreDefault(const SetupRequest& request, Daemon& daemon, const Json& nam
   }
 }
 
-// Docker's default before runslot's, where a new config has lost the "runtime" that chained it.
-Daemon withUnchainedDefault(const SetupRequest& request, Daemon daemon, const Json& earlier) {
+// Docker's default, or the one before runslot where a new config has lost the "runtime" that
+// chained it.
+std::string runtimeToChain(const SetupRequest& request, const Daemon& daemon, const Json& earlier) {
   const Json config =
       Json::parse(request.read(request.config_file).value_or(""), nullptr, false, true);
-  if (daemon.value("default-runtime", "") == kRuntimeName && earlier.is_string() &&
-      daemon["runtimes"].contains(earlier.get<std::string>()) && !config.contains("runtime")) {
-    daemon["default-runtime"] = earlier.get<std::string>();
-  }
-  return daemon;
+  const bool lost = defaultRuntimeOf(daemon) == kRuntimeName && earlier.is_string() &&
+                    daemon.value("runtimes", Daemon()).contains(earlier.get<std::string>()) &&
+                    !config.contains("runtime");
+  return lost ? earlier.get<std::string>() : defaultRuntimeOf(daemon);
 }
 
 SetupPlan planInstall(const SetupRequest& request, Daemon daemon, Memo& memo) {
@@ -143,7 +147,7 @@ SetupPlan planInstall(const SetupRequest& request, Daemon daemon, Memo& memo) {
   SetupPlan plan{{}, {kReloadDocker}};
   const Daemon before = daemon;
   if (const auto program =
-          programToChain(withUnchainedDefault(request, daemon, memo.defaultRuntime()))) {
+          programToChain(daemon, runtimeToChain(request, daemon, memo.defaultRuntime()))) {
     const std::string text = request.read(request.config_file).value_or("");
     const std::string current = parseConfig(text, request.place(request.config_file)).runtime;
     if (current != *program && Path(current).filename() != "runc") {
@@ -191,7 +195,7 @@ SetupPlan planUndo(const SetupRequest& request, Daemon daemon, Memo& memo) {
   const int named = containersNamingUs(request, daemon);
   restoreDefault(request, daemon, memo.defaultRuntime());
   const bool condor_names_us =
-      request.read(kCondorConfigFile).value_or("").find("--runtime=runslot") != std::string::npos;
+      request.read(kCondorConfigFile).value_or("").find(kOwnRuntimeFlag) != std::string::npos;
   if (named > 0 || more_may_come || condor_names_us) {
     const std::string program =
         salvageConfig(request.read(request.config_file).value_or("")).runtime;
@@ -233,7 +237,8 @@ SetupPlan planDocker(const SetupRequest& request) {
 
 std::string dockerFragment(const SetupRequest& request) {
   requireNoRuntimeFlags(request);
-  if (const auto program = programToChain(readDaemon(request))) {
+  const Daemon daemon = readDaemon(request);
+  if (const auto program = programToChain(daemon, defaultRuntimeOf(daemon))) {
     tell(cat("to keep Docker's default runtime, also set \"runtime\": ", dump(*program), " in ",
              request.config_file));
   }

@@ -40,9 +40,9 @@ if ! defined STARTER_DEFAULT_JOB_HOOK_KEYWORD
   STARTER_DEFAULT_JOB_HOOK_KEYWORD = RUNSLOT
 endif
 )",
-             own_runtime
-                 ? "\nDOCKER_EXTRA_ARGUMENTS = $(DOCKER_EXTRA_ARGUMENTS) --runtime=runslot\n"
-                 : "");
+             own_runtime ? cat("\nDOCKER_EXTRA_ARGUMENTS = $(DOCKER_EXTRA_ARGUMENTS) ",
+                               kOwnRuntimeFlag, '\n')
+                         : "");
 }
 
 std::string machineAd(const Json& attributes) {

@@ -6,6 +6,9 @@
 
 namespace runslot {
 
+// What makes HTCondor's Docker jobs ask for us, where we are not the default runtime.
+inline constexpr const char* kOwnRuntimeFlag = "--runtime=runslot";
+
 // The startd's configuration: the two cron jobs, the gate, and the hook that requeues a job.
 // `config` is empty for the default one. `own_runtime` is for a node where we are not Docker's
 // default runtime.
