@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <set>
 
 #include "core/base/files.h"
 #include "core/base/log.h"
@@ -81,7 +82,9 @@ void tendRun(const StateDir& dir, const Run& run) {
 }
 
 // What is named after a run that has no file: a marker, a sample, a write that was cut short.
-void removeStrays(NodeChange& change) {
+void removeStrays(const NodeChange& change) {
+  std::set<std::string_view> claimed;
+  for (const Claim& claim : change.state.claims) claimed.insert(claim.run);
   const StateDir& dir = change.dir();
   const LedgerPlace& ledger = change.ledger();
   for (const Path& folder :
@@ -92,7 +95,7 @@ void removeStrays(NodeChange& change) {
       const bool partial = name.starts_with('.');
       if (!partial && (folder == dir.spool() || folder == ledger.checkpoints())) continue;
       const std::string key = partial ? name.substr(1, name.find('.', 1) - 1) : name;
-      if (change.find(key) == nullptr && !dir.loadRun(key)) ::unlink(entry.path().c_str());
+      if (!claimed.contains(key) && !dir.loadRun(key)) ::unlink(entry.path().c_str());
     }
   }
 }
