@@ -72,24 +72,26 @@ class Creation {
           "a rootless container cannot be given a CPU grant",
           R"(call the runtime as root without --rootless, or exempt the container with "mode": "off")");
     }
+    const bool crun = isCrun(runtime_);
     const Run draft =
         draftRun(*config_, *container_,
                  {.id = line_.id(),
                   .route = line_.command == "create" ? Route::create : Route::direct,
                   .driver = line_.systemdDriver() ? Driver::systemd : Driver::cgroupfs,
-                  .crun = isCrun(runtime_),
+                  .crun = crun,
                   .runtime_root = line_.root(),
                   .note = note_file_,
-                  .creator = Process::self()});
+                  .creator = self_});
     leaveNote(&draft);
-    const Run run = admit(*config_, draft, [&](const Run& admitted) {
+    const auto [run, in_a_burst] = admit(*config_, draft, [&](const Run& admitted) {
       if (admitted.wants_node && admitted.route == Route::direct)
         awaitOwnWindow(StateDir(config_->state_dir), admitted);
-      writeSpec(rewriteSpec(std::move(spec_), admitted, wiringFor(*config_)));
+      spec_ = rewriteSpec(std::move(spec_), admitted, wiringFor(*config_));
+      writeSpec();
     });
     // crun starts up in less time than the wait takes, and in a burst the first has paid it.
-    if (!isCrun(runtime_) && !run.in_a_burst) {
-      attempt("prime cgroup moves", [&] { primeCgroupMoves(run.envelope); });
+    if (!crun && !in_a_burst) {
+      attempt("prime cgroup moves", [&envelope = run.envelope] { primeCgroupMoves(envelope); });
     }
     // Older runtimes pass the launcher's affinity on to the job.
     if (run.enforced()) clearAffinity(0);
@@ -103,15 +105,15 @@ class Creation {
     container_ = readContainer(spec_);
   }
 
-  void writeSpec(const Json& spec) const {
-    replaceFile(spec_file_, dump(spec), optionsOf(spec_file_, Keep::until_reboot));
+  void writeSpec() const {
+    replaceFile(spec_file_, dump(spec_), optionsOf(spec_file_, Keep::until_reboot));
   }
 
   void leaveAlone() {
     if (!isRealRoot()) return;
     leaveNote(nullptr);
     readSpec();
-    if (was_rewritten_) writeSpec(spec_);
+    if (was_rewritten_) writeSpec();
   }
 
   // HTCondor's self-test passes on a faulty node, which would otherwise lose Docker until a
@@ -123,8 +125,13 @@ class Creation {
   }
 
   void leaveNote(const Run* run) {
-    const Note note{runtime_,   config_->state_dir, run != nullptr ? run->key : "",  line_.root(),
-                    line_.id(), Process::self(),    run != nullptr ? dump(*run) : ""};
+    const Note note{runtime_,
+                    config_->state_dir,
+                    run != nullptr ? run->key : "",
+                    line_.root(),
+                    line_.id(),
+                    self_,
+                    run != nullptr ? dump(*run) : ""};
     while (!createNote(note_file_, note)) {
       const auto old = loadNote(note_file_);
       if (old && (old->creator.alive() || runtimeRemembers(old->root, old->id))) {
@@ -142,6 +149,7 @@ class Creation {
   }
 
   const CommandLine& line_;
+  Process self_ = Process::self();
   ConfigSource source_;
   Path spec_file_;
   Path note_file_;

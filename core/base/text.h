@@ -54,10 +54,10 @@ template <typename Range>
 
 // The whole text must be the number.
 template <typename T>
-[[nodiscard]] std::optional<T> parseNumber(std::string_view text) {
+[[nodiscard]] std::optional<T> parseNumber(std::string_view text, auto... base) {
   T value{};
   const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const auto [stop, error] = std::from_chars(text.data(), end, value, base...);
   if (error != std::errc{} || stop != end) return std::nullopt;
   return value;
 }

@@ -4,6 +4,7 @@
 #include "core/base/log.h"
 #include "core/lifecycle/finish.h"
 #include "core/lifecycle/gate.h"
+#include "core/lifecycle/monitor.h"
 #include "core/lifecycle/spool.h"
 #include "core/lifecycle/sweep.h"
 #include "core/policy/request.h"
@@ -24,12 +25,18 @@ bool mayEnter(const StateDir& dir, const Run& run) {
   return run.route == Route::create;
 }
 
+// Its keeper is its creator until that has gone. The runtime's `run` stays, hence the age.
+bool stillArriving(const Claim& claim) {
+  const auto keeper = ageOfKey(claim.run) < 1s ? readProcessStat(claim.keeper) : std::nullopt;
+  return keeper && keeper->command != kMonitorName;
+}
+
 class Admission {
  public:
   Admission(const Config& config, Run run)
       : config_(config), dir_(config.state_dir), run_(std::move(run)) {}
 
-  Run perform(const std::function<void(const Run&)>& conclude) {
+  Admitted perform(const std::function<void(const Run&)>& conclude) {
     try {
       enter();
       conclude(run_);
@@ -43,7 +50,7 @@ class Admission {
                     run_.key));
     // One call in 256 also looks for what leaves no sign, such as the notes of exempt containers.
     if (untidy_ || run_.key.ends_with("00") || hasLeftovers(dir_)) sweep(dir_, config_.ledger);
-    return std::move(run_);
+    return {std::move(run_), in_a_burst_};
   }
 
  private:
@@ -76,8 +83,7 @@ class Admission {
     requireRoom(seated, state, change.site());
     run_ = std::move(seated);
     const std::vector<Claim>& others = change.state.claims;
-    run_.in_a_burst =
-        !others.empty() && others.back().run > newKey(uptime() - run_.admitted + 20ms);
+    in_a_burst_ = !others.empty() && stillArriving(others.back());
     run_.calls.front().deadline = uptime() + 10s;
 
     // In this order, whatever exists can be found from the node's state.
@@ -109,11 +115,12 @@ class Admission {
   Run run_;
   bool begun_ = false;
   bool untidy_ = false;
+  bool in_a_burst_ = false;
 };
 
 }  // namespace
 
-Run admit(const Config& config, Run run, const std::function<void(const Run&)>& conclude) {
+Admitted admit(const Config& config, Run run, const std::function<void(const Run&)>& conclude) {
   return Admission(config, std::move(run)).perform(conclude);
 }
 

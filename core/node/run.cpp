@@ -2,6 +2,8 @@
 
 namespace runslot {
 
+constexpr int kKeyTimeDigits = 12;
+
 void Suspension::set(bool Suspension::*cause, bool on, Nanos time) {
   earlier = until(time);
   since = time;
@@ -27,8 +29,13 @@ std::string Run::toString() const {
   return job.id ? cat(name, " (job ", *job.id, ')') : name;
 }
 
-std::string newKey(Nanos ago) {
-  return hex(static_cast<std::uint64_t>((now().since_epoch - ago) / 1ms), 12) + randomHex(12);
+std::string newKey() {
+  return hex(static_cast<std::uint64_t>(now().since_epoch / 1ms), kKeyTimeDigits) + randomHex(12);
+}
+
+Nanos ageOfKey(std::string_view key) {
+  const auto made = parseNumber<std::int64_t>(key.substr(0, kKeyTimeDigits), 16).value_or(0);
+  return now().since_epoch - made * 1ms;
 }
 
 RUNSLOT_JSON_DEFINE(LedgerPlace, file, retention);

@@ -84,7 +84,6 @@ struct Run {
   int weight = 0;  // in v2's units
   Claim claim;     // a recent copy, for when the node file is lost
   Envelope envelope;
-  bool in_a_burst = false;           // it came on the heels of another; not stored
   bool spec_is_stale = false;        // its quota changed before the runtime had made the leaf
   std::optional<Handover> handover;  // set where the job's figures go to HTCondor
 
@@ -116,6 +115,8 @@ struct Run {
 RUNSLOT_JSON_DECLARE(Run);
 
 // Unique, and sorts by age.
-[[nodiscard]] std::string newKey(Nanos ago = {});
+[[nodiscard]] std::string newKey();
+// By the wall clock.
+[[nodiscard]] Nanos ageOfKey(std::string_view key);
 
 }  // namespace runslot
