@@ -237,7 +237,7 @@ class Monitor {
     // The spool has the record. Its `delete` comes now and should not compete with the ledger, and
     // containers that end together then share one transaction.
     std::this_thread::sleep_for(kLedgerDelay);
-    flushSpool(dir_, 5s);
+    if (recordWaits(dir_, run_.key)) flushSpool(dir_, 5s);
   }
 
   StateDir dir_;
