@@ -97,12 +97,13 @@ struct adl_serializer<runslot::CpuSet> {
 
 }  // namespace nlohmann
 
-// Stores a struct under its members' names. Missing members keep their defaults and unknown ones
-// are ignored, so that neighbouring releases read each other's files.
+// Stores a struct under its members' names, less those that are null. Missing members keep their
+// defaults and unknown ones are ignored, so that neighbouring releases read each other's files.
 #define RUNSLOT_JSON_DECLARE(Type)           \
   void to_json(Json& out, const Type& from); \
   void from_json(const Json& in, Type& to)  // NOLINT(bugprone-macro-parentheses)
-#define RUNSLOT_JSON_PUT(member) out[#member] = from.member;
+#define RUNSLOT_JSON_PUT(member) \
+  if (Json value(from.member); !value.is_null()) out[#member] = std::move(value);
 #define RUNSLOT_JSON_GET(member) \
   if (const auto found = in.find(#member); found != in.end()) found->get_to(to.member);
 #define RUNSLOT_JSON_DEFINE(Type, ...)                                                \

@@ -1,5 +1,7 @@
 #include "core/kernel/cgroups.h"
 
+#include <sys/stat.h>
+
 #include <csignal>
 
 #include "core/base/files.h"
@@ -22,15 +24,15 @@ Path belowMount(const Path& mount, const Path& cgroup) {
   return cgroup.lexically_relative(branch);
 }
 
-Path below(const Path& folder, const Path& name) {
-  return name.empty() || name == "." ? folder : folder / name;
+std::string below(const std::string& folder, const std::string& name) {
+  return name.empty() || name == "." ? folder : cat(folder, '/', name);
 }
 
 }  // namespace
 
 Path Cgroup::folder(const std::string& controller) const {
   const auto found = folders.find(v2 ? kUnified : controller);
-  return found == folders.end() ? Path() : found->second;
+  return found == folders.end() ? Path() : Path(found->second);
 }
 
 std::optional<std::string> Cgroup::read(const std::string& controller,
@@ -49,7 +51,7 @@ void Cgroup::write(const std::string& controller, std::string_view file,
   writeControl(in / file, value);
 }
 
-Cgroup Cgroup::child(const Path& name) const {
+Cgroup Cgroup::child(const std::string& name) const {
   Cgroup result = *this;
   for (auto& [controller, path] : result.folders) path = below(path, name);
   return result;
@@ -57,7 +59,8 @@ Cgroup Cgroup::child(const Path& name) const {
 
 Cgroup Cgroup::parent() const {
   Cgroup result = *this;
-  for (auto& [controller, path] : result.folders) path = path.parent_path();
+  for (auto& [controller, path] : result.folders)
+    path.resize(std::min(path.rfind('/'), path.size()));
   return result;
 }
 
@@ -111,6 +114,9 @@ std::vector<Path> cgroupTree(const Path& top) {
   if (top.empty()) return {};
   std::vector<Path> tree{top};
   for (std::size_t next = 0; next < tree.size(); ++next) {
+    // A folder has two links, and one more for each folder in it. That is quicker than a listing.
+    if (struct stat status{}; ::stat(tree[next].c_str(), &status) == 0 && status.st_nlink == 2)
+      continue;
     for (const std::string& name : listFolder(tree[next], Entries::folders)) {
       tree.push_back(tree[next] / name);
     }

@@ -16,7 +16,8 @@ inline constexpr const char* kUnified = "unified";
 // One cgroup, as its folder in each hierarchy.
 struct Cgroup {
   bool v2 = false;
-  std::map<std::string, Path> folders;  // by controller
+  // By controller. Not paths, which take long to make and copy; a call needs few of them.
+  std::map<std::string, std::string> folders;
 
   // Empty if the controller is not mounted, so that no file is found in it.
   [[nodiscard]] Path folder(const std::string& controller) const;
@@ -24,7 +25,7 @@ struct Cgroup {
                                                 std::string_view file) const;
   void write(const std::string& controller, std::string_view file, std::string_view value) const;
 
-  [[nodiscard]] Cgroup child(const Path& name) const;
+  [[nodiscard]] Cgroup child(const std::string& name) const;
   [[nodiscard]] Cgroup parent() const;
   [[nodiscard]] bool exists() const {
     return read("cpu", v2 ? "cgroup.type" : "cpu.shares").has_value();

@@ -132,8 +132,6 @@ Json makeRecord(const Run& run, Status status, const Totals& totals, const Watch
   const Figure efficiency = quotient(average, static_cast<double>(run.claim.granted_milli) / 1000);
   const Json counters = countersOf(watched.counters);
   const auto stamp = [](const Moment& moment) { return Json(rfc3339(moment.since_epoch)); };
-  Json job = run.job;
-  job["delivered"] = nullptr;
 
   return {
       {"schema", kRecordSchema},
@@ -141,7 +139,12 @@ Json makeRecord(const Run& run, Status status, const Totals& totals, const Watch
       {"id", run.id},
       {"host", run.host},
       {"uid", run.uid},
-      {"job", job},
+      {"job",
+       {{"scheduler", run.job.scheduler},
+        {"id", run.job.id},
+        {"owner", run.job.owner},
+        {"slot", run.job.slot},
+        {"delivered", nullptr}}},
       {"status", status},
       {"exit_code", run.start ? watched.exit_code : std::nullopt},
       {"started", run.start ? stamp(run.start->time) : Json()},
