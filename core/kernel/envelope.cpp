@@ -149,6 +149,8 @@ void createEnvelope(const Envelope& envelope, const Limits& limits) {
   }
   Limits rest = limits;
   if (!cgroup.v2 && !envelope.adopted) rest.cpus.reset();
+  if (!envelope.adopted && rest.quota && rest.quota->usec <= 0)
+    rest.quota.reset();  // it is born so
   writeLimits(envelope, rest);
   if (cgroup.v2 && limits.cpus && !cgroup.read("cpuset", "cpuset.cpus")) {
     missingController("cpuset", cgroup.folder("cpuset"), true);

@@ -138,8 +138,8 @@ class Monitor {
     if (!stored || stored->init != run_.init) return false;
     // Another has taken our place, as when the hook died before it could name us.
     if (stored->monitor != run_.monitor && stored->monitor.alive()) ::_exit(0);
+    stored->monitor = run_.monitor;
     run_ = std::move(*stored);
-    run_.monitor = Process::self();
     return true;
   }
 

@@ -58,7 +58,8 @@ void prestart(const StateDir& dir, std::string_view key, const std::string& id, 
   try {
     run = dir.changeRun(key, 10 * kBriefly, [&](Run& stored) {
       // Given as both prestart and createRuntime, a hook runs twice.
-      if (stored.init == Process::of(init)) return false;
+      const Process process = Process::of(init);
+      if (stored.init == process) return false;
       if (stored.ended() || stored.prestart)
         throw Refusal("escaped", "this bundle carries another container's grant",
                       "run it through runslot-runtime");
@@ -68,7 +69,7 @@ void prestart(const StateDir& dir, std::string_view key, const std::string& id, 
         refuseAtGate(*closure, "try again later");
       }
       if (stored.id.empty()) stored.id = id;
-      stored.init = Process::of(init);
+      stored.init = process;
       stored.prestart = startingPoint(dir, stored);
       if (stored.route != Route::create) stored.start = stored.prestart;
       attempt("start a monitor",
