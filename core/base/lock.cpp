@@ -3,6 +3,7 @@
 #include <sys/file.h>
 #include <sys/time.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "core/base/error.h"
@@ -11,11 +12,11 @@
 namespace runslot {
 namespace {
 
-// Interrupts a blocking call every 50 ms. Sleeping in the kernel's queue, unlike polling, hands the
-// lock on at once. Leaves the signal as the caller of this program set it.
+// Interrupts a blocking call in each period. Sleeping in the kernel's queue, unlike polling, hands
+// the lock on at once. Leaves the signal as the caller of this program set it.
 class Ticker {
  public:
-  Ticker() {
+  explicit Ticker(Nanos period) {
     struct sigaction action {};
     action.sa_handler = [](int) {};
     ::sigaction(SIGALRM, &action, &action_);
@@ -23,7 +24,8 @@ class Ticker {
     ::sigemptyset(&alarm);
     ::sigaddset(&alarm, SIGALRM);
     ::sigprocmask(SIG_UNBLOCK, &alarm, &mask_);
-    const itimerval tick{{0, 50'000}, {0, 50'000}};
+    const timeval each{period / 1s, period % 1s / 1us};
+    const itimerval tick{each, each};
     ::setitimer(ITIMER_REAL, &tick, &timer_);
   }
   Ticker(const Ticker&) = delete;
@@ -44,13 +46,14 @@ template <typename Attempt>
 void acquire(const Path& file, Nanos patience, Attempt attempt) {
   if (attempt(false) == 0) return;
   const Nanos deadline = uptime() + patience;
-  const Ticker ticker;
+  // Rarely, since each tick costs a waiter its place. But one ahead of it may have been frozen.
+  const Ticker ticker(std::clamp<Nanos>(patience, 1ms, 1s));
   while (attempt(true) != 0) {
     if (errno != EINTR) throwErrno("lock", file);
-    if (uptime() >= deadline) {
-      throw Error(cat(file, " has been locked for more than ", toSeconds(patience), " s"),
-                  "find the holder with `lslocks`, and resume or kill it");
-    }
+    if (uptime() < deadline) continue;
+    if (attempt(false) == 0) return;
+    throw Error(cat(file, " has been locked for more than ", toSeconds(patience), " s"),
+                "find the holder with `lslocks`, and resume or kill it");
   }
 }
 
