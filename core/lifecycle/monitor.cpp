@@ -22,7 +22,6 @@ namespace {
 constexpr Nanos kLongestSleep = 1s;
 constexpr Nanos kLivePeriod = 10s;
 constexpr Nanos kCheckpointPeriod = 60s;
-constexpr Nanos kLedgerDelay = 50ms;
 
 volatile std::sig_atomic_t start_signalled = 0;
 
@@ -234,10 +233,7 @@ class Monitor {
     const auto run = settle(dir_, run_.key, withSamples(end), kPatiently);
     counters_.reset();
     if (run) attempt("free a container's CPUs", [&] { release(dir_, *run, kPatiently); });
-    // The spool has the record. Its `delete` comes now and should not compete with the ledger, and
-    // containers that end together then share one transaction.
-    std::this_thread::sleep_for(kLedgerDelay);
-    if (recordWaits(dir_, run_.key)) flushSpool(dir_, 5s);
+    flushSoon(dir_, run_.key);
   }
 
   StateDir dir_;

@@ -88,6 +88,15 @@ bool recordWaits(const StateDir& dir, const std::string& run) {
   return present(parcelFile(dir, {EntryKind::run, run}));
 }
 
+void flushSoon(const StateDir& dir, const std::string& run) {
+  // Its `delete` comes now, and should not compete with the ledger.
+  std::this_thread::sleep_for(50ms);
+  // Containers that end together share one transaction.
+  if (recordWaits(dir, run) && listFolder(dir.spool()).size() > 1)
+    std::this_thread::sleep_for(450ms);
+  if (recordWaits(dir, run)) flushSpool(dir, 5s);
+}
+
 std::vector<Entry> waitingEntries(const StateDir& dir) {
   std::vector<Entry> entries;
   for (Parcel& parcel : loadParcels(dir)) entries.push_back(std::move(parcel.entry));

@@ -15,6 +15,8 @@ void spoolEntry(const StateDir& dir, const LedgerPlace& ledger, const Entry& ent
 
 // Never throws: what the ledger does not take goes on waiting.
 void flushSpool(const StateDir& dir, Nanos patience);
+// The same within half a second, unless another has written this run's record by then.
+void flushSoon(const StateDir& dir, const std::string& run);
 
 [[nodiscard]] bool recordWaits(const StateDir& dir, const std::string& run);
 [[nodiscard]] std::vector<Entry> waitingEntries(const StateDir& dir);
