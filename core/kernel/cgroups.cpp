@@ -28,27 +28,29 @@ std::string below(const std::string& folder, const std::string& name) {
   return name.empty() || name == "." ? folder : cat(folder, '/', name);
 }
 
+std::string_view folderName(const Cgroup& cgroup, const std::string& controller) {
+  const auto found = cgroup.folders.find(cgroup.v2 ? kUnified : controller);
+  return found == cgroup.folders.end() ? std::string_view() : found->second;
+}
+
 }  // namespace
 
-Path Cgroup::folder(const std::string& controller) const {
-  const auto found = folders.find(v2 ? kUnified : controller);
-  return found == folders.end() ? Path() : Path(found->second);
-}
+Path Cgroup::folder(const std::string& controller) const { return folderName(*this, controller); }
 
 std::optional<std::string> Cgroup::read(const std::string& controller,
                                         std::string_view file) const {
-  const Path in = folder(controller);
-  return in.empty() ? std::nullopt : readIfPresent(in / file);
+  const auto in = folderName(*this, controller);
+  return in.empty() ? std::nullopt : readIfPresent(cat(in, '/', file));
 }
 
 void Cgroup::write(const std::string& controller, std::string_view file,
                    std::string_view value) const {
-  const Path in = folder(controller);
+  const auto in = folderName(*this, controller);
   if (in.empty()) {
     throw Error(cat("the cgroup controller ", controller, " is not mounted"),
                 "mount it under /sys/fs/cgroup, and check the kernel's cgroup_disable option");
   }
-  writeControl(in / file, value);
+  writeControl(cat(in, '/', file), value);
 }
 
 Cgroup Cgroup::child(const std::string& name) const {

@@ -72,10 +72,12 @@ void writeQuota(const Cgroup& cgroup, const Quota& quota) {
     const std::string usec = quota.usec > 0 ? cat(quota.usec) : "max";
     return cgroup.write("cpu", "cpu.max", cat(usec, ' ', quota.period_usec));
   }
-  cgroup.write("cpu", "cpu.cfs_quota_us", "-1");
-  if (quota.usec <= 0) return;
-  cgroup.write("cpu", "cpu.cfs_period_us", cat(quota.period_usec));
-  cgroup.write("cpu", "cpu.cfs_quota_us", cat(quota.usec));
+  // Each write makes the kernel walk every cgroup, and the old quota may not fit a new period.
+  if (quota.usec > 0 && cgroup.read("cpu", "cpu.cfs_period_us") != cat(quota.period_usec, '\n')) {
+    cgroup.write("cpu", "cpu.cfs_quota_us", "-1");
+    cgroup.write("cpu", "cpu.cfs_period_us", cat(quota.period_usec));
+  }
+  cgroup.write("cpu", "cpu.cfs_quota_us", cat(quota.usec > 0 ? quota.usec : -1));
 }
 
 // The envelope's quota is enforced and keeps the throttle counts; the leaf's is for the job to see.

@@ -32,11 +32,12 @@ void addRule(SpecEditor& editor, bool allow, const std::vector<Json>& conditions
 // An unconditional rule wins over any that we could add, so the name must go.
 void removeOldRules(SpecEditor& editor, bool keep_stoppers) {
   const Json& rules = lookup(editor.spec(), kRules);
+  const Json call = kPerfCall;
   for (std::size_t rule = rules.size(); rule-- > 0;) {
     if (keep_stoppers && stopsCall(lookup(rules[rule], "action"))) continue;
     for (std::size_t name = lookup(rules[rule], "names").size(); name-- > 0;) {
       const Json& names = rules[rule]["names"];
-      if (names[name] != kPerfCall) continue;
+      if (names[name] != call) continue;
       if (names.size() == 1) {
         editor.removeAt(kRules, rule);
       } else {
