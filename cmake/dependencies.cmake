@@ -16,9 +16,14 @@ foreach(name sqlite3 seccomp cap)
   list(APPEND small_libraries ${${name}_library})
 endforeach()
 
+# Packed relocations are quicker to apply, but a static program's own C library has to know them.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(DT_RELR elf.h RUNSLOT_PACKED_RELOCATIONS)
+
 function(runslot_link_statically target)
   if(RUNSLOT_STATIC)
     # SQLite refers to dlopen for its extensions, which stay off.
-    target_link_options(${target} PRIVATE -static-pie LINKER:--wrap=dlopen,--defsym=__wrap_dlopen=abort)
+    target_link_options(${target} PRIVATE -static-pie LINKER:--wrap=dlopen,--defsym=__wrap_dlopen=abort
+      $<$<BOOL:${RUNSLOT_PACKED_RELOCATIONS}>:LINKER:-z,pack-relative-relocs>)
   endif()
 endfunction()
