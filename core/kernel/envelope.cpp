@@ -1,8 +1,9 @@
 #include "core/kernel/envelope.h"
 
 #include <sys/stat.h>
+#include <sys/wait.h>
 
-#include <future>
+#include <csignal>
 
 #include "core/base/files.h"
 #include "core/base/log.h"
@@ -161,13 +162,19 @@ void createEnvelope(const Envelope& envelope, const Limits& limits) {
 
 void primeCgroupMoves(const Envelope& envelope) {
   if (envelope.cgroup.v2 || forkDetached("runslot-primer") > 0) return;
-  // From a second thread: some kernels move a lone one without the lock that is to be primed.
-  const auto join = [&] {
-    std::async(std::launch::async, [&] {
-      envelope.cgroup.write("cpu", "cgroup.procs", "0");
-    }).get();
+  // To move a process that has ended takes the same lock, and puts nothing in the envelope that
+  // could be taken for the container.
+  const auto move = [&] {
+    std::signal(SIGCHLD, SIG_DFL);
+    const pid_t child = ::fork();
+    if (child == 0) ::_exit(0);
+    siginfo_t ended{};
+    if (child < 0 || ::waitid(P_PID, static_cast<id_t>(child), &ended, WEXITED | WNOWAIT) != 0)
+      throwErrno("start", "a process");
+    envelope.cgroup.write("cpu", "cgroup.procs", cat(child));
+    ::waitpid(child, nullptr, 0);
   };
-  ::_exit(attempt("prime cgroup moves", join) ? 0 : 1);
+  ::_exit(attempt("prime cgroup moves", move) ? 0 : 1);
 }
 
 std::vector<bool> adjustEnvelopes(const std::vector<Adjustment>& adjustments) {

@@ -66,7 +66,7 @@ void createEnvelope(const Envelope& envelope, const Limits& limits);
 
 // The first move of a process between cgroups waits for an RCU grace period, about 10 ms, and moves
 // that follow it closely do not. On v1 this makes one in the background, so that the wait passes
-// while the runtime starts up. On v2 a process in the envelope would be in the runtime's way.
+// while the runtime starts up. On v2 the envelope, having a child, takes no process.
 void primeCgroupMoves(const Envelope& envelope);
 // Says which of them failed. An envelope that is gone counts as done.
 [[nodiscard]] std::vector<bool> adjustEnvelopes(const std::vector<Adjustment>& adjustments);

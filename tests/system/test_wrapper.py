@@ -68,6 +68,15 @@ def test_a_runtime_that_leads_back_is_an_error(node, route):
     assert node.summary()["containers"] == 0
 
 
+def test_a_slow_primer_is_not_taken_for_the_container(node):
+    node.configure(runtime=script(node, "dies", "read -t 0.3 <> <(:); kill -9 $$"))
+    node.summary()  # reads the topology
+    job = node.bundle(shares=100)
+    assert not job.created(job.launch(prefix=["strace", "-Dfo/dev/null", "-einject=exit_group:delay_enter=1s"]))
+    assert node.summary()["containers"] == 0
+    until(lambda: not node.helpers("primer"))
+
+
 def test_the_rewrite_keeps_what_is_not_ours(node):
     job = node.bundle(shares=100)
     theirs = {"path": script(node, "theirs", f"touch {node.share}/ran")}
