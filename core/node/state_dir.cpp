@@ -23,8 +23,11 @@ Strings StateDir::runKeys() const { return listFolder(root_ / "runs"); }
 Strings StateDir::endedKeys() const { return listFolder(root_ / "ended"); }
 
 std::optional<Run> StateDir::loadRun(std::string_view key) const {
-  auto run = readStored<Run>(runFile(key));
-  return run && run->key == key ? run : std::nullopt;
+  if (std::string text = readIfPresent(runFile(key)).value_or(""); text != last_text_) {
+    last_run_ = parseStored<Run>(text);
+    last_text_ = std::move(text);
+  }
+  return last_run_ && last_run_->key == key ? last_run_ : std::nullopt;
 }
 
 std::vector<Run> StateDir::loadRuns() const {
