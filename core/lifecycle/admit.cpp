@@ -49,7 +49,8 @@ class Admission {
     logDecision(cat(run_, run_.enforced() ? " gets " : " would get ", describeGrant(run_), "; run ",
                     run_.key));
     // One call in 256 also looks for what leaves no sign, such as the notes of exempt containers.
-    if (untidy_ || run_.key.ends_with("00") || hasLeftovers(dir_)) sweep(dir_, config_.ledger);
+    const bool routine = run_.key.ends_with("00") && !in_a_burst_;
+    if (untidy_ || routine || hasLeftovers(dir_)) sweep(dir_, config_.ledger);
     return {std::move(run_), in_a_burst_};
   }
 
@@ -75,8 +76,9 @@ class Admission {
     untidy_ = dropDeadClaims(change, Look::glance);
     Run seated = run_;
     NodeState state = withRun(change.state, seated, change.site());
-    if (seated.claim.overflow && dropDeadClaims(change, Look::owners)) {
-      untidy_ = true;
+    const std::size_t claims = change.state.claims.size();
+    if (seated.claim.overflow && dropDeadClaims(change, Look::owners)) untidy_ = true;
+    if (change.state.claims.size() < claims) {
       seated = run_;
       state = withRun(change.state, seated, change.site());
     }

@@ -1,4 +1,5 @@
 """Weights, pinning and resizing, as the kernel enforces them."""
+import fcntl
 import os
 import shutil
 import signal
@@ -6,7 +7,7 @@ import time
 
 import pytest
 
-from harness.machine import CPUS, IN_GUEST, cpu_list, cpu_set, kill, run, until
+from harness.machine import CPUS, IN_GUEST, cpu_list, cpu_set, kill, read, run, until
 
 A, B = (CPUS * 2)[:2]
 BOTH = {A, B}
@@ -148,6 +149,23 @@ def test_a_refused_update_leaves_the_old_grant(node):
         result = job.update(cpu=cpu, check=False)
         assert result.returncode != 0 and words in result.stderr
         assert (job.cpus(), job.weight(), job.live()["grant"]) == before
+
+
+def test_an_ended_job_makes_room_before_its_monitor_has_freed_its_cpus(node):
+    node.configure(when_full="refuse")
+    job = node.start(shares=100 * len(CPUS))
+    assert node.summary()["containers"] == 1
+    (monitor,) = job.monitors()
+    with (node.state / "lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        kill(job.pid)
+        until((node.state / "ended" / job.run_key()).exists)
+        kill(monitor, signal.SIGSTOP)
+        until(lambda: "T (stopped)" in read(f"/proc/{monitor}/status"))
+    try:
+        assert len(node.start(shares=100).cpus()) == 1
+    finally:
+        kill(monitor, signal.SIGCONT)
 
 
 def test_the_first_matching_rule_wins_and_a_job_keeps_its_policy(node):
