@@ -24,11 +24,18 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 
-add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initializers
+set(warnings -Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>  # GCC 11 and 12 misjudge std::optional
-  -fno-semantic-interposition -fstack-protector-strong -ffunction-sections -fdata-sections
   $<$<BOOL:${RUNSLOT_WERROR}>:-Werror>)
+add_compile_options(${warnings}
+  -fno-semantic-interposition -fstack-protector-strong -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections LINKER:-z,relro,-z,now)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Code that runs together then lies together, and each start maps fewer pages. The optimiser's
+  # warnings come at link time.
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+  add_link_options(-flto-partition=one ${warnings})
+endif()
 add_compile_definitions(JSON_NO_IO RUNSLOT_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 
