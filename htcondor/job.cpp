@@ -76,7 +76,13 @@ void forgetErrorFile() {
   if (::getpid() == 1) std::signal(SIGTERM, [](int) { ::_exit(128 + SIGTERM); });
   const int keeper = connectToKeeper();
   std::array<char, PATH_MAX + 2> answer{};
-  if (::recv(keeper, answer.data(), answer.size() - 1, 0) <= 0 || answer[0] != kGo)
+  ::recv(keeper, answer.data(), answer.size() - 1, 0);
+  if (answer[0] == kNotTheJob) {
+    ::execv(argv[1], argv + 1);
+    std::perror(argv[1]);
+    ::_exit(127);
+  }
+  if (answer[0] != kGo)
     giveUp("the job has no grant, since its starter's runslot-keeper does not answer");
 
   forgetOverrides();

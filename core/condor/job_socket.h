@@ -5,6 +5,7 @@
 //
 //   1. It connects to kKeeperSockets/PID, where PID is the starter's.
 //   2. The keeper answers kGo, followed by the site's own USER_JOB_WRAPPER if there is one.
+//      To a PreCmd or PostCmd it answers kNotTheJob, and the wrapper only executes its arguments.
 //   3. If it then cannot execute the job, it sends errno as an int, and waits.
 //
 // Whenever the keeper hangs up instead, the job must not run.
@@ -12,6 +13,7 @@ namespace runslot {
 
 inline constexpr const char* kKeeperSockets = "/run/runslot.keepers";
 inline constexpr char kGo = '+';
+inline constexpr char kNotTheJob = '-';
 
 // What the starter's wrapper adds to the starter's environment: settings of HTCondor's, each under
 // every name that could take precedence.

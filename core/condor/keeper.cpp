@@ -11,6 +11,7 @@
 #include "core/condor/plain_kind.h"
 #include "core/condor/plain_notes.h"
 #include "core/condor/startd_config.h"
+#include "core/condor/trust.h"
 #include "core/kernel/envelope_driver.h"
 #include "core/kernel/helper.h"
 #include "core/kernel/seccomp.h"
@@ -105,12 +106,36 @@ class Keeper {
   // Anyone can connect. We read nothing from a caller that is not the starter's own child.
   void welcome(Connection connection) {
     const auto stat = readProcessStat(connection.peer.pid);
-    if (!stat || stat->parent != starter_.process.pid) return;
+    if (!stat) return;
     const Process process{stat->pid, stat->start_ticks};
     const auto same = [&](const Child& child) { return child.process == process; };
     if (std::any_of(children_.begin(), children_.end(), same)) return;
 
-    const bool is_visitor = !children_.empty() || runsDockerJob(starter_);
+    CallerFacts facts{.is_starters_child = stat->parent == starter_.process.pid,
+                      .may_still_be_moved = true};
+    if (judgeCaller(facts) == Caller::stranger) return;
+    const auto command = readIfPresent(fmt::format("/proc/{}/cmdline", process.pid)).value_or("");
+    facts.named_as_wrapper = command.c_str() == wrapperNameOf(sibling("runslot-job")).native();
+    facts.job_is_running = !children_.empty() || runsDockerJob(starter_);
+    if (judgeCaller(facts) == Caller::unknown) {
+      facts.is_in_envelope = awaitLeaf(starter_, process).has_value();
+      facts.may_still_be_moved = false;
+    }
+    const Caller caller = judgeCaller(facts);
+    const bool enforced =
+        config_.policyFor({connection.peer.uid, connection.peer.gid, "htcondor", Kind::plain})
+            .mode == Mode::enforce;
+    if (caller == Caller::misplaced && enforced) {
+      return turnAway(process, Error("the starter has not put the job in a cgroup",
+                                     "see its log, and `runslot doctor`"));
+    }
+    if (caller == Caller::script || caller == Caller::misplaced) {
+      const std::string answer =
+          caller == Caller::script ? std::string{kNotTheJob} : kGo + site_wrapper_.value_or("");
+      ::send(connection.socket.get(), answer.data(), answer.size(), MSG_NOSIGNAL);
+      return;
+    }
+    const bool is_visitor = caller == Caller::visitor;
     const bool is_first = !decided_ && !is_visitor;
     if (!is_visitor) unstarted_ = process;
     try {
@@ -133,7 +158,6 @@ class Keeper {
   void admit(const Process& process, const ucred& peer) {
     const Subject subject{peer.uid, peer.gid, "htcondor", Kind::plain};
     const Mode mode = config_.policyFor(subject).mode;
-    slot_ = slotOf(peer.pid);
     // From now on other users cannot even connect.
     std::ignore = ::chown(socketOf(starter_).c_str(), peer.uid, peer.gid);
     ::chmod(socketOf(starter_).c_str(), 0600);
@@ -158,12 +182,7 @@ class Keeper {
     config_ = std::move(latest);
 
     const auto leaf = awaitLeaf(starter_, process);
-    if (!leaf) {
-      const Error error("the starter has not put the job in a cgroup",
-                        "see its log, and `runslot doctor`");
-      if (enforced && process.alive()) markFaulty(dir(), error.what());
-      throw Error(error);
-    }
+    if (!leaf) throw Error("the job has ended before its start", "submit it again");
     run_ = takeIn(config_, draftPlainJob(config_, starter_, peer, *leaf),
                   [&](const Run& run) { bringUnderGrant(run, process.pid); });
     noteCreated(dir(), run_->key, run_->id, starter_.process.pid);
@@ -308,7 +327,7 @@ class Keeper {
   UniqueFd starter_exit_;
   UniqueFd monitor_exit_;
   std::optional<std::string> site_wrapper_;  // empty if the site has none
-  std::optional<std::string> slot_;
+  std::optional<std::string> slot_ = starter_.slot;
   bool decided_ = false;    // the job has been let in, with a run or without
   std::optional<Run> run_;  // as it was admitted
   Process identifier_;

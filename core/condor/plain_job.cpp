@@ -73,11 +73,6 @@ bool runsDockerJob(const Starter& starter) {
   return !adValue(recovery.value_or(""), "DockerContainerName").empty();
 }
 
-std::optional<std::string> slotOf(pid_t process) {
-  const auto slot = variableOf(process, "_CONDOR_SLOT");
-  return slot && isSlotName(*slot) ? slot : std::nullopt;
-}
-
 Run draftPlainJob(const Config& config, const Starter& starter, const ucred& first,
                   const std::string& leaf) {
   const Sandbox sandbox{scratchOf(starter.process), first.uid, first.gid};
@@ -85,7 +80,7 @@ Run draftPlainJob(const Config& config, const Starter& starter, const ucred& fir
       .key = starter.key,
       .id = shortId(starter.key),
       .subject = {first.uid, first.gid, "htcondor", Kind::plain},
-      .job = {.scheduler = "htcondor", .slot = slotOf(first.pid)},
+      .job = {.scheduler = "htcondor", .slot = starter.slot},
       .asks = {variableOf(first.pid, "RUNSLOT_PERF"), variableOf(first.pid, "RUNSLOT_EXCLUSIVE"),
                variableOf(first.pid, "RUNSLOT_WINDOW")},
       .gpus = gpuNamesIn(variableOf(first.pid, kAssignedGpusVariable).value_or("")),

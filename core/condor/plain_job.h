@@ -11,9 +11,10 @@ namespace runslot {
 // A starter that we have wrapped.
 struct Starter {
   Process process;
-  std::string key;             // of the run that its job will be
-  Envelope envelope;           // without its leaf, which the starter has yet to make
-  std::string startd;          // the address of its startd
+  std::string key;     // of the run that its job will be
+  Envelope envelope;   // without its leaf, which the starter has yet to make
+  std::string startd;  // the address of its startd
+  std::optional<std::string> slot;
   std::string subsystem_name;  // its -local-name, which selects settings of HTCondor's
   Strings settings;            // those of its environment variables that configure HTCondor
 };
@@ -27,9 +28,6 @@ struct Starter {
 // The run for the job whose first process this is. Throws a Refusal for an ask that is not allowed.
 [[nodiscard]] Run draftPlainJob(const Config& config, const Starter& starter, const ucred& first,
                                 const std::string& leaf);
-
-// The slot that the starter has named in this process's environment, such as "slot1_2".
-[[nodiscard]] std::optional<std::string> slotOf(pid_t process);
 
 // Puts a process that the starter has started under all of the run's grant.
 void bringUnderGrant(const Run& run, pid_t process);

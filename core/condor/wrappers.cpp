@@ -9,6 +9,7 @@
 #include "core/condor/keeper.h"
 #include "core/condor/plain_policy.h"
 #include "core/condor/startd_config.h"
+#include "core/condor/trust.h"
 #include "core/kernel/seccomp.h"
 #include "core/kernel/systemd.h"
 #include "core/lifecycle/confinement.h"
@@ -29,11 +30,6 @@ namespace {
 ConfigSource configOf(const StartdSetup& setup) {
   const bool named = !setup.config.empty() && !environment("RUNSLOT_CONFIG");
   return ConfigSource::choose(named ? std::optional(setup.config) : std::nullopt);
-}
-
-std::string valueAfter(const Strings& arguments, std::string_view flag) {
-  const auto found = std::find(arguments.begin(), arguments.end(), flag);
-  return std::distance(found, arguments.end()) > 1 ? found[1] : "";
 }
 
 // The ancestors' marks are not settings: the procd kills whatever carries them with the starter.
@@ -64,10 +60,11 @@ void overrideSettings(const Starter& starter, const std::map<std::string, std::s
 
 void prepareStarter(const StartdSetup& setup, const Config& config, const StarterPlan& plan,
                     const Strings& arguments) {
-  const Path job_wrapper = requireSibling("runslot-job");
+  const Path job_wrapper = wrapperNameOf(requireSibling("runslot-job"));
   Starter starter{.process = Process::self(),
                   .key = newKey(),
                   .startd = startdAddressIn(environment("CONDOR_INHERIT").value_or("")),
+                  .slot = slotInArguments(arguments),
                   .subsystem_name = valueAfter(arguments, "-local-name"),
                   .settings = condorSettings()};
   const PlainPlace place =

@@ -19,7 +19,7 @@ from harness.worker import (APPTAINER, COMPLETED, DOCKER, HELD, IMAGE, JOB, SHAR
                             envelopes, pids_of, rows)
 
 pytestmark = pytest.mark.plain
-EXECUTE, TERMINATED = 1, 5  # in a job's event log
+EXECUTE, TERMINATED, ON_HOLD = 1, 5, 12  # in a job's event log
 OUT_OF_MEMORY = 34
 
 # As much of NVIDIA's driver as HTCondor needs to hide a device.
@@ -42,6 +42,10 @@ for at in $own $own/..; do
 done
 exit 3
 """
+
+
+def faults():
+    return list(Path("/run/runslot").glob("fault*"))
 
 
 def what_jobs_notice(worker):
@@ -365,6 +369,30 @@ os.execv("{JOB}", ["job", "cpus", "sleep", "600"])""")
                               'environment = "_CONDOR_SLOT=slot9 OMP_NUM_THREADS=8 RUNSLOT_CONFIG=/dev/null"')
     assert (len(forger.cpus()), forger.live()["grant"]["cpus"], forger.live()["job"]["slot"][:6]) == (1, 1, "slot1_")
     assert (victim.outcome()["ExitCode"], len(victim.cpus()), victim.records()[0]["job"]["delivered"]) == (0, 1, True)
+
+
+@pytest.mark.v1
+def test_a_jobs_own_scripts_close_no_node_and_erase_no_record(worker):
+    before, after = (worker.script(f"exec runslot-job {command}") for command in ("/bin/sleep 2", "/nonexistent"))
+    jobs = worker.submit(f'cpus\n+PreCmd = "{before}"', f'burn 3\n+PostCmd = "{after}"')
+    until(lambda: faults() or all(TERMINATED in job.events() for job in jobs), pause=0.5)
+    assert not faults() and [job.events().count(EXECUTE) for job in jobs] == [1, 1] and len(jobs[0].cpus()) == 1
+    (record,) = jobs[1].records()
+    assert record["status"] == "finished" and record["cpu"]["seconds"] > 2.9
+
+
+def test_a_script_that_passes_for_the_wrapper_harms_only_its_own_job(worker):
+    worker.configure(mode="observe")
+    go = worker.signal_file()
+    (victim,) = worker.submit(f"await {go}")
+    slot = victim.live("observed")["job"]["slot"]
+    scripts = [worker.script(f"#!/bin/bash\n_CONDOR_SLOT={slot} exec -a {name} runslot-job /nonexistent")
+               for name in ("runslot-job", "/usr/bin/./runslot-job")]
+    pests = worker.submit(*(f'cpus\n+PreCmd = "{script}"' for script in scripts), user="bob")
+    until(lambda: all(len(job.events()) > 2 for job in pests) or ON_HOLD in victim.events(), pause=0.5)
+    time.sleep(6)  # the startd looks at its policy every 2 s
+    go.touch()
+    assert victim.outcome()["JobStatus"] == COMPLETED and not faults()
 
 
 def test_a_sites_own_wrapper_runs_inside_the_grant(worker):

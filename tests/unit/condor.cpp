@@ -3,6 +3,7 @@
 #include "core/condor/ads.h"
 #include "core/condor/plain_policy.h"
 #include "core/condor/startd_config.h"
+#include "core/condor/trust.h"
 #include "tests/unit/helpers.h"
 
 namespace runslot {
@@ -50,6 +51,29 @@ TEST(Starter, PutsItsJobBesideItsUnitOrUnderTheSitesBase) {
             "/cg/system.slice/runslot-1 ../system.slice/runslot-1");
   EXPECT_EQ(place("system.slice/condor.service/daemons", false),
             "/cg/system.slice/condor.service/htcondor/runslot-1 htcondor/runslot-1");
+}
+
+TEST(Trust, TakesOnlyAProcessInTheEnvelopeForTheJob) {
+  using enum Caller;
+  // The facts are: the starter's child, in the envelope, named so, may be moved, a job runs.
+  for (const auto& [facts, caller] : std::initializer_list<std::pair<CallerFacts, Caller>>{
+           {{false, true, true}, stranger},
+           {{true, false, false, true}, script},
+           {{true, true, false}, script},
+           {{true, false, true, true}, unknown},
+           {{true, false, true, false}, misplaced},
+           {{true, true, true}, job},
+           {{true, true, true, false, true}, visitor}}) {
+    EXPECT_EQ(judgeCaller(facts), caller);
+  }
+}
+
+TEST(Trust, TakesTheSlotFromTheStartdsArguments) {
+  EXPECT_EQ(slotInArguments({"-f", "-local-name", "slot_type_1", "-a", "gpu1_2", "host"}),
+            "gpu1_2");
+  EXPECT_EQ(slotInArguments({"-f", "-a", "14", "-slot-name", "slot3", "host"}), "slot3");
+  EXPECT_EQ(slotInArguments({"-f", "-a", "../x"}), std::nullopt);
+  EXPECT_EQ(slotInArguments({"-f", "-a"}), std::nullopt);
 }
 
 TEST(StartdConfig, RemembersItsChoices) {
