@@ -1,8 +1,8 @@
 find_package(benchmark REQUIRED)
 
 add_executable(bench-replay replay.cpp)
-target_link_libraries(bench-replay PRIVATE runslot_dynamic fmt::fmt-header-only)
+target_link_libraries(bench-replay PRIVATE runslot_core fmt::fmt-header-only)
 
 add_executable(bench-decisions decisions.cpp)
 target_compile_definitions(bench-decisions PRIVATE RUNSLOT_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
-target_link_libraries(bench-decisions PRIVATE runslot_dynamic benchmark::benchmark_main)
+target_link_libraries(bench-decisions PRIVATE runslot_core benchmark::benchmark_main)

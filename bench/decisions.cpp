@@ -3,9 +3,9 @@
 
 #include "core/base/files.h"
 #include "core/kernel/hwloc.h"
-#include "core/oci/container.h"
-#include "core/oci/perf.h"
-#include "core/oci/rewrite.h"
+#include "core/kinds/container/container.h"
+#include "core/kinds/container/perf.h"
+#include "core/kinds/container/rewrite.h"
 #include "core/policy/config.h"
 #include "core/policy/placement.h"
 

@@ -12,10 +12,10 @@ extern const char* const kPageTemplate = R"page(@page@)page";
 file(GLOB sources CONFIGURE_DEPENDS text/*.cpp setup/*.cpp reports/*.cpp)
 add_library(runslot_cli STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/page_template.cpp)
 target_include_directories(runslot_cli SYSTEM PRIVATE ${mustache_folder})
-target_link_libraries(runslot_cli PUBLIC runslot_dynamic)
+target_link_libraries(runslot_cli PUBLIC runslot_core)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp doctor/*.cpp)
 add_executable(runslot ${sources})
 target_link_libraries(runslot PRIVATE runslot_cli CLI11::CLI11)
 # `runslot run` starts once for each job.
-target_link_options(runslot PRIVATE -static-libstdc++ -static-libgcc)
+runslot_link_for_quick_starts(runslot)

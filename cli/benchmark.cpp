@@ -60,7 +60,7 @@ std::vector<Process> familyOf(pid_t head) {
   std::vector<Process> family{Process::of(head)};
   for (std::size_t next = 0; next < family.size(); ++next) {
     for (const ProcessStat& each : all) {
-      // A monitor belongs to its container.
+      // A supervisor belongs to its container.
       if (each.parent == family[next].pid && !each.command.starts_with("runslot-"))
         family.push_back({each.pid, each.start_ticks});
     }

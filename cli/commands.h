@@ -68,8 +68,7 @@ struct RunOptions {
 int runCommand(const Common& common, const RunOptions& options);
 int exclusive(const Common& common, const ExclusiveOptions& options);
 
-// The startd's cron job, and a check for a site's own prepare hook to call.
+// The startd's cron job.
 int condorCron(const Common& common, bool once);
-int condorPrepare(const Common& common);
 
 }  // namespace runslot

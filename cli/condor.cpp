@@ -8,6 +8,7 @@
 #include "core/base/subprocess.h"
 #include "core/condor/handover.h"
 #include "core/condor/node_ad.h"
+#include "core/condor/shared_config.h"
 #include "core/repair/health.h"
 
 namespace runslot {
@@ -18,7 +19,7 @@ class Publisher {
   explicit Publisher(ConfigSource source) : source_(std::move(source)) {}
 
   void publishChanges() {
-    const Health health = checkHealth(source_);
+    const Health health = checkHealth(readableConfig(source_));
     const StateDir dir(health.config.state_dir);
     // Before reading, so that no change falls in between. Adding a watch again changes nothing.
     for (const Path& folder : {dir.root(), dir.condorFolder(), source_.file.parent_path()}) {
@@ -50,9 +51,8 @@ class Publisher {
  private:
   void printSlotAds(const Path& folder) {
     std::set<std::string> ads;
-    for (const std::string& slot : listFolder(folder)) {
-      if (slot.ends_with(kLiveSuffix) && present(folder / Path(slot).stem())) continue;
-      const std::string ad = readIfPresent(folder / slot).value_or("");
+    for (const std::string& run : listFolder(folder)) {
+      const std::string ad = readIfPresent(folder / run).value_or("");
       if (!usage_.contains(ad)) print(ad);
       ads.insert(ad);
     }
@@ -81,15 +81,6 @@ int condorCron(const Common& common, bool once) {
     publisher.announce();
     publisher.awaitChange();
   }
-  return 0;
-}
-
-int condorPrepare(const Common& common) {
-  // Any failure of this hook would put the job on hold.
-  attempt("check the node for a job", [&] {
-    if (!wantsDocker(readAll(0, "the job's ad"))) return;
-    if (const auto fault = checkHealth(common.source).fault) print(requeueAd(*fault));
-  });
   return 0;
 }
 

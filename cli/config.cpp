@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/text/table.h"
-#include "core/lifecycle/confinement.h"
+#include "core/node/confinement.h"
 
 namespace runslot {
 namespace {

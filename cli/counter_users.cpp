@@ -18,11 +18,11 @@ std::vector<CounterUser> counterUsers(const StateDir& dir) {
         ownerOfCgroup(readIfPresent(fmt::format("/proc/{}/cgroup", process.pid)).value_or(""));
     CounterUser user{.process = std::move(process), .container = where.container};
     for (const Run& run : runs) {
-      const bool is_monitor = run.monitor.pid == user.process.pid;
-      if (!is_monitor && where.run != run.key) continue;
+      const bool is_supervisor = run.supervisor.pid == user.process.pid;
+      if (!is_supervisor && where.run != run.key) continue;
       user.container = run.id;
       user.yields_to_window = run.enforced();
-      if (is_monitor) user.advice = "runslot counts this job; empty perf.count to stop that";
+      if (is_supervisor) user.advice = "runslot counts this job; empty perf.count to stop that";
     }
     if (user.process.command == "condor_procd") {
       user.advice = fmt::format("HTCondor counts its jobs' instructions; {}", kProcdRemedy);

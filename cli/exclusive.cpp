@@ -8,7 +8,7 @@
 #include "cli/text/when.h"
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
-#include "core/oci/notes.h"
+#include "core/kinds/container/notes.h"
 #include "core/repair/sweep.h"
 #include "core/store/scores.h"
 #include "core/window/gate.h"

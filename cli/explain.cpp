@@ -3,9 +3,9 @@
 #include "cli/text/table.h"
 #include "core/base/files.h"
 #include "core/kernel/seccomp.h"
-#include "core/lifecycle/draft.h"
-#include "core/oci/arrival.h"
-#include "core/oci/runtimes.h"
+#include "core/kinds/container/arrival.h"
+#include "core/kinds/container/runtimes.h"
+#include "core/node/draft.h"
 #include "core/policy/gate.h"
 #include "core/store/machine.h"
 

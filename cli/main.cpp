@@ -5,10 +5,10 @@
 #include "cli/setup/setup.h"
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
-#include "core/kernel/hwloc.h"
-#include "core/kernel/systemd.h"
-#include "core/lifecycle/confinement.h"
+#include "core/condor/shared_config.h"
 #include "core/model/record.h"
+#include "core/node/confinement.h"
+#include "core/store/state_format.h"
 
 namespace runslot {
 namespace {
@@ -238,7 +238,9 @@ class Program {
     app = command(&app_, "setup", "Connect Docker, Podman or HTCondor; restarts nothing", [&] {
       setup_.config_file = absolute(common_.source.file);
       setup_.root = canonical(Path(root_));
-      return setup(integration_, setup_, setup_action_);
+      const int code = setup(integration_, setup_, setup_action_);
+      if (setup_action_ == SetupAction::write && setup_.root == "/") shareConfig(common_.source);
+      return code;
     });
     addChoice<Integration>(app, "what", integration_, "What to connect")->required();
     app->add_flag("--undo", setup_.undo, "Take it back");
@@ -270,15 +272,13 @@ class Program {
     command(app, "cron", "Publish the node's attributes and the jobs' usage", [&] {
       return condorCron(common_, once_);
     })->add_flag("--once", once_, "Print them once, and exit");
-    command(app, "prepare", "Requeue the job on standard input if the node is faulty",
-            [&] { return condorPrepare(common_); });
   }
 
-  // For the static programs. Those of an earlier release may call these, so they only ever grow.
+  // For the package's scripts.
   void addInternals() {
     CLI::App* app = app_.add_subcommand("internal")->group("")->require_subcommand(1);
-    command(app, "topology", "", [] {
-      print(discoverTopology().toString());
+    command(app, "state-format", "", [] {
+      printLine(fmt::to_string(kStateFormat));
       return 0;
     });
     command(app, "mend-setup", "", [&] {
@@ -286,10 +286,6 @@ class Program {
     })->add_option("--root", root_);
     command(app, "unconfine", "", [&] {
       endConfinement(StateDir(common_.source.salvage().state_dir));
-      return 0;
-    });
-    command(app, "systemd", "", [] {  // for the monitors of release 0.1.0
-      callSystemd(parseJson(readAll(0, "standard input"), "the calls"), kLongestSystemdCall);
       return 0;
     });
   }

@@ -8,6 +8,7 @@
 #include "core/kernel/host.h"
 #include "core/repair/health.h"
 #include "core/store/spool.h"
+#include "core/store/state_format.h"
 #include "core/usage/record.h"
 
 namespace runslot {
@@ -147,7 +148,7 @@ int metrics(const Common& common, const std::optional<std::string>& output) {
   const StateDir dir(config.state_dir);
   std::optional<Lock> turn;
   if (output || (::geteuid() == 0 && present(dir.root()))) {
-    dir.prepare();
+    if (!hasOtherFormat(dir.root())) dir.prepare();
     turn.emplace(dir.lockName("metrics", 10s));
   }
   Exposition out;

@@ -1,9 +1,11 @@
 #include "cli/commands.h"
 #include "core/base/files.h"
 #include "core/base/log.h"
-#include "core/lifecycle/confinement.h"
+#include "core/condor/shared_config.h"
+#include "core/node/confinement.h"
 #include "core/repair/sweep.h"
 #include "core/store/spool.h"
+#include "core/store/state_format.h"
 #include "core/window/gate.h"
 
 namespace runslot {
@@ -19,11 +21,19 @@ Config openNode(const ConfigSource& source, Repair repair) {
     tell(error.what());
     config = source.salvage();
   }
+  shareConfig(source);
   if (isRealRoot() &&
       (present(config.state_dir) || !listFolder(config.ledger.checkpoints()).empty())) {
+    const StateDir dir(config.state_dir);
+    if (hasOtherFormat(dir.root())) {
+      const auto failure = failureOf("take the node over", [&] { dir.prepare(); });
+      if (failure) {
+        tell(*failure);
+        return config;
+      }
+    }
     if (reserved) attempt("refresh the gate", [&] { refreshScoreGate(config); });
     if (reserved) followConfinement(config);
-    const StateDir dir(config.state_dir);
     if (repair == Repair::always || !reserved || !looksSound(dir, config.ledger, *reserved))
       sweep(dir, config.ledger, reserved);
   }

@@ -9,9 +9,9 @@
 #include "cli/reports/advice.h"
 #include "cli/text/figures.h"
 #include "core/base/subprocess.h"
-#include "core/command/launch.h"
-#include "core/lifecycle/confinement.h"
-#include "core/lifecycle/draft.h"
+#include "core/kinds/command/launch.h"
+#include "core/node/confinement.h"
+#include "core/node/draft.h"
 #include "core/usage/record.h"
 
 namespace runslot {

@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/reports/one_run.h"
 #include "cli/text/figures.h"
-#include "core/lifecycle/facts.h"
+#include "core/run/records.h"
 #include "core/store/spool.h"
 
 namespace runslot {

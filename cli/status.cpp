@@ -4,8 +4,8 @@
 #include "cli/text/node_map.h"
 #include "cli/text/table.h"
 #include "core/kernel/host.h"
-#include "core/lifecycle/facts.h"
 #include "core/repair/health.h"
+#include "core/run/records.h"
 #include "core/store/confined.h"
 #include "core/store/machine.h"
 
@@ -138,6 +138,7 @@ Json nodeSummary(const Health& health, const NodeState& state, const Site& site)
           {"containers", state.grants.size()},
           {"closed", health.closure()},
           {"fault", health.fault},
+          {"plain_fault", health.plain_fault},
           {"gpus", gpus},
           {"confined", confined},
           {"windows", windows},
@@ -160,6 +161,9 @@ void printNode(const Health& health, const NodeState& state, const Site& site,
   }
   if (health.fault)
     printLine(screen.painted(fmt::format("Faulty: {}", printable(*health.fault)), "31"));
+  if (health.plain_fault && health.plain_fault != health.fault)
+    printLine(screen.painted(
+        fmt::format("Faulty for plain jobs: {}", printable(*health.plain_fault)), "31"));
   if (const auto closure = health.closure())
     printLine(screen.painted(fmt::format("Closed to new jobs: {}", *closure), "33"));
   for (const Window& window : health.windows) {

@@ -2,12 +2,12 @@
 
 #include "core/base/files.h"
 #include "core/base/log.h"
-#include "core/lifecycle/confinement.h"
-#include "core/lifecycle/finish.h"
-#include "core/lifecycle/start.h"
-#include "core/oci/arrival.h"
-#include "core/oci/notes.h"
+#include "core/kinds/container/arrival.h"
+#include "core/kinds/container/notes.h"
+#include "core/node/confinement.h"
+#include "core/node/finish.h"
 #include "core/repair/intake.h"
+#include "core/supervisor/created.h"
 
 namespace runslot {
 namespace {

@@ -4,13 +4,14 @@
 #include "core/base/log.h"
 #include "core/base/subprocess.h"
 #include "core/condor/node_ad.h"
-#include "core/condor/wrappers.h"
-#include "core/lifecycle/finish.h"
-#include "core/lifecycle/monitor.h"
-#include "core/lifecycle/restore.h"
-#include "core/lifecycle/start.h"
+#include "core/condor/shared_config.h"
+#include "core/kinds/plain/wrappers.h"
+#include "core/node/finish.h"
 #include "core/repair/health.h"
 #include "core/repair/sweep.h"
+#include "core/store/state_format.h"
+#include "core/supervisor/created.h"
+#include "core/supervisor/supervisor.h"
 #include "core/window/job_window.h"
 #include "hook/alone.h"
 
@@ -23,7 +24,6 @@ constexpr const char* kUsage =
 
 using Options = std::map<std::string, std::string, std::less<>>;
 
-// Unknown options are ignored: the spec may have been written by a later release.
 Options optionsIn(const Strings& args) {
   Options options;
   for (std::size_t at = 1; at < args.size(); ++at) {
@@ -41,14 +41,14 @@ void forRun(const std::string& stage, Options& options) {
   const StateDir dir(options["--state-dir"]);
   const LedgerPlace ledger{.file = options["--ledger"]};
   const std::string& key = options["--run"];
+  if (hasOtherFormat(dir.root())) return;  // the run is another release's
   if (stage == "prestart" || stage == "createRuntime") {
     const ContainerState state = readState();
     noteCreated(dir, key, state.id, state.pid);
   } else if (stage == "poststop") {
-    if (present(dir.runFile(key))) std::ignore = loadOrRestoreRun(dir, ledger, key);
     finish(dir, key);
-  } else if (stage == "monitor") {
-    replaceMonitor(dir, key);
+  } else if (stage == "supervise") {
+    replaceSupervisor(dir, key);
   } else if (stage == "hold") {
     holdForJob(dir, key);
   } else if (stage == "sweep") {
@@ -75,7 +75,8 @@ void dispatch(const Strings& args) {
   } else if (stage == "poststop") {
     attempt("finish a run", [] { finishAdopted(readState()); });
   } else if (stage == "machine-ad") {  // for the startd, when `runslot` itself cannot be executed
-    writeAll(1, machineAd(nodeAttributes(checkHealth(source)), true), "standard output");
+    writeAll(1, machineAd(nodeAttributes(checkHealth(readableConfig(source))), true),
+             "standard output");
   } else if (stage == "--help" || stage == "-h") {
     writeAll(1, kUsage, "standard output");
   } else if (stage == "--version") {

@@ -15,7 +15,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "core/condor/job_socket.h"
+#include "core/kinds/plain/job_socket.h"
 
 namespace runslot {
 namespace {
@@ -35,12 +35,13 @@ long starterPid() {
   return at == std::string_view::npos ? 0 : std::strtol(&scratch[at + 5], nullptr, 10);
 }
 
-int connectToKeeper() {
+int connectToSupervisor() {
   sockaddr_un address{.sun_family = AF_UNIX};
-  std::snprintf(address.sun_path, sizeof address.sun_path, "%s/%ld", kKeeperSockets, starterPid());
-  const int keeper = ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-  return ::connect(keeper, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ? keeper
-                                                                                       : -1;
+  std::snprintf(address.sun_path, sizeof address.sun_path, "%s/%ld", kStarterSockets, starterPid());
+  const int supervisor = ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  return ::connect(supervisor, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0
+             ? supervisor
+             : -1;
 }
 
 // A starter that finds the error file sends the job back to the queue. An ssh session must not do
@@ -74,16 +75,16 @@ void forgetErrorFile() {
 [[noreturn]] void becomeJob(char** argv) {
   // The first process of a PID namespace would ignore it. An exec takes the handler away again.
   if (::getpid() == 1) std::signal(SIGTERM, [](int) { ::_exit(128 + SIGTERM); });
-  const int keeper = connectToKeeper();
+  const int supervisor = connectToSupervisor();
   std::array<char, PATH_MAX + 2> answer{};
-  ::recv(keeper, answer.data(), answer.size() - 1, 0);
+  ::recv(supervisor, answer.data(), answer.size() - 1, 0);
   if (answer[0] == kNotTheJob) {
     ::execv(argv[1], argv + 1);
     std::perror(argv[1]);
     ::_exit(127);
   }
   if (answer[0] != kGo)
-    giveUp("the job has no grant, since its starter's runslot-keeper does not answer");
+    giveUp("the job has no grant, since its supervisor, runslot-monitor, does not answer");
 
   forgetOverrides();
   std::array<char, PATH_MAX> error_file{};
@@ -97,8 +98,8 @@ void forgetErrorFile() {
   ::execv(argv[0], argv);
 
   const int error = errno;
-  ::send(keeper, &error, sizeof error, MSG_NOSIGNAL);
-  ::recv(keeper, answer.data(), 1, 0);
+  ::send(supervisor, &error, sizeof error, MSG_NOSIGNAL);
+  ::recv(supervisor, answer.data(), 1, 0);
   ::setenv(kErrorFileVariable, error_file.data(), 1);
   giveUp(std::strerror(error));
 }

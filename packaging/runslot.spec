@@ -1,6 +1,6 @@
 # For EL9, with the CRB and EPEL repositories. `packaging/make-tarball` makes Source0.
 Name:           runslot
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        CPU grants, perf_event isolation and exact usage for batch jobs
 # The project has not chosen a licence. docs/install.md lists those of the code that is linked in.
@@ -14,6 +14,7 @@ BuildRequires:  pkgconf-pkg-config
 BuildRequires:  glibc-static
 BuildRequires:  libstdc++-static
 BuildRequires:  hwloc-devel >= 2.4
+BuildRequires:  systemd-devel
 BuildRequires:  sqlite-devel
 BuildRequires:  libseccomp-devel >= 2.5
 BuildRequires:  libcap-devel
@@ -22,6 +23,7 @@ BuildRequires:  cli11-devel >= 2.1
 BuildRequires:  fmt-devel >= 8
 Provides:       bundled(mustache) = 4.1
 Requires:       diffutils
+Requires(pre):  findutils
 Requires(preun): findutils, grep
 
 %description
@@ -36,7 +38,7 @@ Installing it changes nothing until `runslot setup` is run.
 %autosetup
 
 %build
-%cmake -DCMAKE_BUILD_TYPE=Release -DBUILD_TESTING=OFF -DRUNSLOT_STATIC=OFF
+%cmake -DCMAKE_BUILD_TYPE=Release -DBUILD_TESTING=OFF
 %cmake_build
 
 %install
@@ -45,6 +47,8 @@ install -D -m 644 packaging/config.json %{buildroot}%{_sysconfdir}/runslot/confi
 install -d %{buildroot}%{_sysconfdir}/runslot/config.d
 # The examples' interpreters are no dependencies of the package.
 find %{buildroot}%{_datadir}/doc -type f -exec chmod 644 {} +
+
+%pre -f packaging/preinst
 
 %post -f packaging/postinst
 

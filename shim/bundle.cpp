@@ -1,8 +1,8 @@
 #include "shim/bundle.h"
 
 #include "core/base/files.h"
-#include "core/lifecycle/facts.h"
-#include "core/oci/rewrite.h"
+#include "core/kinds/container/rewrite.h"
+#include "core/run/facts.h"
 
 namespace runslot {
 namespace {

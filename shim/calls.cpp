@@ -5,15 +5,16 @@
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/base/subprocess.h"
-#include "core/lifecycle/facts.h"
-#include "core/lifecycle/finish.h"
-#include "core/lifecycle/restore.h"
-#include "core/lifecycle/start.h"
-#include "core/oci/container_kind.h"
-#include "core/oci/notes.h"
-#include "core/oci/perf.h"
-#include "core/oci/runtimes.h"
+#include "core/kinds/container/container_kind.h"
+#include "core/kinds/container/notes.h"
+#include "core/kinds/container/perf.h"
+#include "core/kinds/container/runtimes.h"
+#include "core/node/calls.h"
+#include "core/node/finish.h"
+#include "core/node/restore.h"
+#include "core/run/facts.h"
 #include "core/store/config_source.h"
+#include "core/store/state_format.h"
 #include "shim/runtime.h"
 #include "shim/update.h"
 
@@ -27,29 +28,20 @@ struct Managed {
   const Note& note;
   StateDir dir{note.state_dir};
 
-  [[nodiscard]] Run draft() const { return parseStored<Run>(note.spare).value_or(Run{}); }
-
-  [[nodiscard]] std::optional<Run> loadRun() const {
-    std::optional<Run> run;
-    attempt("read a run", [&] { run = dir.loadRun(note.run); });
-    return run ? run : loadOrRestoreRun(dir, draft().ledger, note.run);
-  }
+  [[nodiscard]] std::optional<Run> loadRun() const { return loadOrAwaitRun(dir, note.run); }
 
   // The same call, in a form that works later and without its caller.
-  void keepStartCall(Run& run) const {
-    ContainerDetails details = run.details;
-    details.held_start = {runtime.program()};
-    if (!line.root().empty()) details.held_start.push_back(fmt::format("--root={}", line.root()));
-    if (line.systemdDriver()) details.held_start.emplace_back("--systemd-cgroup");
-    details.held_start.insert(details.held_start.end(), {"start", line.id()});
-    details.held_env = inherited({"XDG_RUNTIME_DIR"});  // crun keeps its state there, even as root
-    run.details.update(details);
+  [[nodiscard]] Json laterStartCall() const {
+    Strings call{runtime.program()};
+    if (!line.root().empty()) call.push_back(fmt::format("--root={}", line.root()));
+    if (line.systemdDriver()) call.emplace_back("--systemd-cgroup");
+    call.insert(call.end(), {"start", line.id()});
+    // crun keeps its state in XDG_RUNTIME_DIR, even as root.
+    return {{"held_start", call}, {"held_env", inherited({"XDG_RUNTIME_DIR"})}};
   }
 
   [[nodiscard]] int start() const {
-    if (!requestStart(
-            dir, note.run, [&] { return draft(); }, [&](Run& run) { keepStartCall(run); }))
-      return 0;
+    if (!requestStart(dir, note.run, {laterStartCall()})) return 0;
     const int status = runtime.call(line.args);
     if (status != 0) tryExecute(dir, note.run, event::StartFailed{});
     return status;
@@ -60,7 +52,6 @@ struct Managed {
     // The poststop hook does the rest. Should it fail, a forced delete or a sweep follows.
     if (!force && present(dir.endedFile(note.run))) runtime.become(line.args);
     if (const auto run = loadRun()) {
-      if (force) shortenHandover(dir, *run);
       beforeRemoval(dir, *run, force);
       if (!force && run->created) runtime.become(line.args);
     }
@@ -159,6 +150,8 @@ void forwardCall(const CommandLine& line) {
     if (isIdleDelete(line, runtime.program())) ::_exit(0);
     runtime.become(line.args);
   }
+  // A container that another release has admitted is that release's to record.
+  if (!note->run.empty() && hasOtherFormat(note->state_dir)) note->run.clear();
   if (line.command == "delete") {
     const int status =
         note->run.empty() ? runtime.call(line.args) : Managed{line, runtime, *note}.remove();

@@ -6,14 +6,15 @@
 
 #include "core/base/files.h"
 #include "core/base/log.h"
+#include "core/condor/shared_config.h"
 #include "core/condor/startd_config.h"
-#include "core/lifecycle/confinement.h"
-#include "core/lifecycle/finish.h"
-#include "core/oci/arrival.h"
-#include "core/oci/checkpoint.h"
-#include "core/oci/notes.h"
-#include "core/oci/primer.h"
-#include "core/oci/runtimes.h"
+#include "core/kinds/container/arrival.h"
+#include "core/kinds/container/checkpoint.h"
+#include "core/kinds/container/notes.h"
+#include "core/kinds/container/primer.h"
+#include "core/kinds/container/runtimes.h"
+#include "core/node/confinement.h"
+#include "core/node/finish.h"
 #include "core/repair/health.h"
 #include "core/repair/intake.h"
 #include "core/window/job_window.h"
@@ -50,6 +51,7 @@ class Creation {
         note_file_(noteFile(line.root(), line.id())) {}
 
   [[noreturn]] void perform() {
+    shareConfig(source_);
     try {
       applyPolicy();
     } catch (const std::exception& error) {
@@ -99,6 +101,7 @@ class Creation {
     const Run run = takeIn(*config_, std::move(draft), [&](const Run& admitted) {
       if (admitted.wants_node && route == Route::direct) awaitOwnWindow(dir, admitted);
       SpecContext context = specContextFor(*config_, admitted);
+      context.is_crun = crun;
       if (line_.command == "restore") context.criu_config = writeCriuConfig(dir, spec_);
       spec_ = rewriteSpec(std::move(spec_), admitted, context);
       writeSpec();
@@ -152,13 +155,8 @@ class Creation {
   }
 
   void leaveNote(const Run* run) {
-    const Note note{runtime_,
-                    config_->state_dir,
-                    run != nullptr ? run->key : "",
-                    line_.root(),
-                    line_.id(),
-                    self_,
-                    run != nullptr ? dump(*run) : "",
+    const Note note{runtime_,     config_->state_dir, run != nullptr ? run->key : "",
+                    line_.root(), line_.id(),         self_,
                     starter_};
     while (!createNote(note_file_, note)) {
       const auto old = loadNote(note_file_);

@@ -5,8 +5,8 @@
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/kernel/envelope_driver.h"
-#include "core/lifecycle/resize.h"
-#include "core/oci/container.h"
+#include "core/kinds/container/container.h"
+#include "core/node/resize.h"
 
 namespace runslot {
 namespace {

@@ -1,5 +1,5 @@
 add_executable(job job/job.cpp)
-runslot_link_statically(job)
+target_link_options(job PRIVATE -static-pie)
 add_executable(allow-devices job/allow_devices.cpp)
 
 find_package(GTest 1.11 REQUIRED)

@@ -5,8 +5,8 @@
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
 #include "core/condor/startd_config.h"
-#include "core/oci/container_kind.h"
-#include "core/oci/runtimes.h"
+#include "core/kinds/container/container_kind.h"
+#include "core/kinds/container/runtimes.h"
 #include "core/repair/health.h"
 
 namespace runslot {

@@ -9,7 +9,7 @@
 #include "core/condor/startd_config.h"
 #include "core/kernel/counters.h"
 #include "core/kernel/perf_users.h"
-#include "core/oci/notes.h"
+#include "core/kinds/container/notes.h"
 #include "core/store/scores.h"
 #include "core/store/spool.h"
 

@@ -1,10 +1,10 @@
 #include "cli/doctor/findings.h"
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
-#include "core/condor/job_socket.h"
-#include "core/condor/plain_policy.h"
 #include "core/condor/startd_config.h"
 #include "core/kernel/systemd.h"
+#include "core/kinds/plain/job_socket.h"
+#include "core/kinds/plain/plain_policy.h"
 #include "core/repair/health.h"
 
 namespace runslot {
@@ -28,7 +28,7 @@ void checkDaemons(Findings& findings, const Config& config) {
                     "restart HTCondor when the node is empty");
     }
     if (each.command == "condor_starter" && planStarter(config).takes_part &&
-        !present(fmt::format("{}/{}", kKeeperSockets, each.pid)))
+        !present(fmt::format("{}/{}", kStarterSockets, each.pid)))
       ++unwrapped;
   }
   if (unwrapped == 0) return;

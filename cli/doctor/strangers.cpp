@@ -1,7 +1,7 @@
 #include "cli/reports/strangers.h"
 
 #include "cli/doctor/findings.h"
-#include "core/lifecycle/confinement.h"
+#include "core/node/confinement.h"
 #include "core/store/spool.h"
 #include "core/usage/figure.h"
 

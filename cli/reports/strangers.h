@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/lifecycle/foreign_time.h"
+#include "core/run/foreign_time.h"
 
 namespace runslot {
 

@@ -79,7 +79,7 @@ struct adl_serializer<std::optional<T>> {
 template <runslot::NamedEnum E>
 struct adl_serializer<E> {
   static void to_json(json& out, E value) { out = std::string(runslot::nameOf(value)); }
-  // A name from a later release reads as the default.
+  // An unknown name, as in the ad of a job that ran on a newer node, reads as the default.
   static void from_json(const json& in, E& value) {
     value = runslot::fromName<E>(in.get<std::string>()).value_or(E{});
   }
@@ -104,7 +104,7 @@ struct adl_serializer<runslot::CpuSet> {
 }  // namespace nlohmann
 
 // Stores a struct under its members' names, less those that are null. Missing members keep their
-// defaults and unknown ones are ignored, so that neighbouring releases read each other's files.
+// defaults and unknown ones are ignored.
 #define RUNSLOT_JSON_DECLARE(Type)           \
   void to_json(Json& out, const Type& from); \
   void from_json(const Json& in, Type& to)  // NOLINT(bugprone-macro-parentheses)

@@ -29,7 +29,7 @@ UniqueFd listenAt(const Path& file) {
   file.native().copy(address.sun_path, sizeof address.sun_path - 1);
   ::unlink(file.c_str());
   if (::bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
-      ::chmod(file.c_str(), 0666) != 0 || ::listen(listener.get(), SOMAXCONN) != 0)
+      ::chmod(file.c_str(), 0666) != 0 || ::listen(listener.get(), kLongestBacklog) != 0)
     throwErrno("listen at", file);
   return listener;
 }

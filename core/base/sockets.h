@@ -11,6 +11,8 @@
 // Local sockets that carry whole messages.
 namespace runslot {
 
+inline constexpr int kLongestBacklog = 128;
+
 // Any user may connect. A file of that name is replaced.
 [[nodiscard]] UniqueFd listenAt(const Path& file);
 

@@ -44,6 +44,13 @@ pid_t spawn(const Strings& argv, const SpawnPlan& plan) {
   return pid;
 }
 
+// Gives its exit code.
+int reap(pid_t child) {
+  int status = 0;
+  TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
+  return exitCodeOf(status);
+}
+
 std::string contentsOf(const UniqueFd& file) {
   ::lseek(file.get(), 0, SEEK_SET);
   return readAll(file.get(), "a helper's output");
@@ -146,22 +153,28 @@ int exitCodeOf(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-Captured capture(const Strings& argv, Nanos limit, std::string_view input, Strings env) {
+BackgroundCall::BackgroundCall(const Strings& argv, std::string_view input, Strings env)
+    : out_(memoryFile("")), err_(memoryFile("")) {
   const UniqueFd in = memoryFile(input);
-  const UniqueFd out = memoryFile("");
-  const UniqueFd err = memoryFile("");
   env.push_back(fmt::format("PATH={}", kSystemPath));
   const auto pointers = cStrings(env);
-  const pid_t pid = spawn(argv, {{in.get(), out.get(), err.get()}, true, pointers.data()});
-  const bool ended = waitReadable(openPidfd(pid).get(), limit);
-  if (!ended) ::kill(pid, SIGKILL);
-  int status = 0;
-  TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0));
-  if (!ended) {
-    throw Timeout(fmt::format("{} did not answer within {:g} s", argv[0], toSeconds(limit)),
-                  "check the node's load and the system log");
-  }
-  return {exitCodeOf(status), contentsOf(out), contentsOf(err)};
+  pid_ = spawn(argv, {{in.get(), out_.get(), err_.get()}, true, pointers.data()});
+  exit_ = openPidfd(pid_);
+}
+
+BackgroundCall::~BackgroundCall() {
+  if (pid_ > 0 && ::kill(pid_, SIGKILL) == 0) reap(pid_);
+}
+
+Captured BackgroundCall::result() {
+  return {reap(std::exchange(pid_, 0)), contentsOf(out_), contentsOf(err_)};
+}
+
+Captured capture(const Strings& argv, Nanos limit, std::string_view input, Strings env) {
+  BackgroundCall call(argv, input, std::move(env));
+  if (waitReadable(call.fd(), limit)) return call.result();
+  throw Timeout(fmt::format("{} did not answer within {:g} s", argv[0], toSeconds(limit)),
+                "check the node's load and the system log");
 }
 
 std::string outputOf(const Strings& argv, Nanos limit, std::string_view input) {
@@ -178,21 +191,16 @@ Captured captureLines(const Strings& argv, Nanos patience,
   const UniqueFd output(ends[0]);
   const UniqueFd err = memoryFile("");
   const pid_t pid = spawn(argv, {{-1, UniqueFd(ends[1]).get(), err.get()}});
-  const auto reap = [pid] {
-    int status = 0;
-    TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0));
-    return exitCodeOf(status);
-  };
   std::string text;
   for (std::array<char, 65536> block{}; waitReadable(output.get(), patience);) {
     const ssize_t size = ::read(output.get(), block.data(), block.size());
-    if (size <= 0) return {reap(), "", contentsOf(err)};
+    if (size <= 0) return {reap(pid), "", contentsOf(err)};
     std::string_view rest = text.append(block.data(), static_cast<std::size_t>(size));
     while (rest.find('\n') != std::string_view::npos) take(takeUntil(rest, '\n'));
     text.erase(0, text.size() - rest.size());
   }
   ::kill(pid, SIGKILL);
-  reap();
+  reap(pid);
   throw Timeout(fmt::format("{} said nothing for {:g} s", argv[0], toSeconds(patience)),
                 "try again later");
 }

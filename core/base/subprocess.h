@@ -54,8 +54,29 @@ struct Captured {
   std::string err;
 };
 
-// Runs a helper that inherits no descriptor and, but for `env`, no environment. Throws if it cannot
-// start, or has to be killed after `limit`.
+// A helper that runs beside us. It inherits no descriptor and, but for `env`, no environment.
+class BackgroundCall {
+ public:
+  // Throws if it cannot start.
+  BackgroundCall(const Strings& argv, std::string_view input, Strings env);
+  BackgroundCall(const BackgroundCall&) = delete;
+  BackgroundCall& operator=(const BackgroundCall&) = delete;
+  // Kills it, if it still runs.
+  ~BackgroundCall();
+
+  // Readable once it has ended.
+  [[nodiscard]] int fd() const { return exit_.get(); }
+  // Waits for its end.
+  [[nodiscard]] Captured result();
+
+ private:
+  UniqueFd out_;
+  UniqueFd err_;
+  UniqueFd exit_;
+  pid_t pid_ = 0;
+};
+
+// Runs such a helper to its end. Throws if it has to be killed after `limit`.
 [[nodiscard]] Captured capture(const Strings& argv, Nanos limit, std::string_view input = {},
                                Strings env = {});
 

@@ -26,6 +26,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kUsageFie
 constexpr std::string_view kReceiptMetric = "RunslotReceipt";
 // The figures stay in the job's ad if it runs again elsewhere. This tells which run they are of.
 constexpr std::string_view kTimeMetric = "RunslotTime";
+// 1 for the figures of a job that has exited, and 0 for earlier ones.
+constexpr std::string_view kFinalMetric = "RunslotFinal";
 constexpr std::string_view kRecordMetric = "RunslotRecord";
 
 }  // namespace
@@ -56,7 +58,8 @@ std::string adLines(const Json& attributes) {
 bool isSlotName(std::string_view name) { return name.size() < 64 && isPlainWord(name); }
 
 Strings usageMetrics() {
-  Strings names{std::string(kReceiptMetric), std::string(kTimeMetric), std::string(kRecordMetric)};
+  Strings names{std::string(kReceiptMetric), std::string(kTimeMetric), std::string(kRecordMetric),
+                std::string(kFinalMetric)};
   for (const auto& field : kUsageFields) names.emplace_back(field.first);
   return names;
 }
@@ -86,6 +89,7 @@ std::uint64_t killSignalsIn(std::string_view job_ad) {
 
 std::string usageLines(const Json& record, Nanos now_since_epoch, std::string_view receipt) {
   Json figures{{fmt::format("{}Usage", kTimeMetric), now_since_epoch / 1s},
+               {fmt::format("{}Usage", kFinalMetric), receipt.empty() ? 0 : 1},
                {fmt::format("{}Usage", kRecordMetric), packRecord(record)}};
   for (const auto& [metric, path] : kUsageFields) {
     if (const Json& value = lookup(record, path); value.is_number())

@@ -15,10 +15,6 @@
 namespace runslot {
 namespace {
 
-Path usageFile(const StateDir& dir, const std::string& slot) {
-  return dir.condorFolder() / fmt::format("{}{}", slot, kLiveSuffix);
-}
-
 void publishForSlot(const Path& file, const std::string& ad) {
   makeFolder(file.parent_path(), 0755);
   replaceFile(file, ad, {0644});
@@ -35,18 +31,19 @@ bool handOver(const Handover& handover, const Run& run, const Path& folder, Nano
       ::lstat(fmt::format("{}.recover", *slot_folder).c_str(), &recovery) != 0) {
     return false;
   }
-  const Nanos deadline = began + std::min(handover.patience, kLongestHandover);
+  const Nanos deadline =
+      began + std::min(handover.patience, run.forced ? kLongestForcedHandover : kLongestHandover);
   const std::string receipt = newReceipt();
 
   // Only HTCondor's own user, who owns the recovery file, may learn the receipt early.
   makeFolder(folder, 0755);
-  const Path file = folder / *run.job.slot;
+  const Path file = folder / run.key;
   const std::string lines = usageLines(run.record, now().since_epoch, receipt);
   replaceFile(file, slotAd(run.job, handover.admitted_since_epoch, lines, true),
               {0400, Keep::until_reboot, recovery.st_uid, recovery.st_gid});
 
   const Sandbox sandbox{handover.scratch, handover.uid, handover.gid};
-  // The startd sends its updates within a second. One that needs no nudge gets one only after that.
+  // A newer startd forwards the figures by itself, so we nudge it only if they are late.
   const auto awaitReceipt = [&](Nanos limit) {
     return waitUntil(std::min(limit, deadline - uptime()),
                      [&] { return sandbox.readUpdateAd().find(receipt) != std::string::npos; });
@@ -57,7 +54,6 @@ bool handOver(const Handover& handover, const Run& run, const Path& folder, Nano
     if (!nudgeStartd(deadline - uptime())) break;
     arrived = awaitReceipt(pause);
   }
-  removeFile(file);
   return arrived;
 }
 
@@ -77,49 +73,41 @@ bool nudgeStartd(Nanos patience) {
 
 std::string newReceipt() { return fmt::format("1{}", std::stoll(randomHex(11), nullptr, 16)); }
 
-void publishUsage(const StateDir& dir, const Record& record, const Handover& handover,
-                  std::string_view receipt) {
+void publishUsage(const StateDir& dir, const Record& record, const Handover& handover) {
   const Job job{.id = record.job.id, .slot = record.job.slot};
-  if (!hasSlot(job)) return;
-  publishForSlot(usageFile(dir, *job.slot),
-                 slotAd(job, handover.admitted_since_epoch,
-                        usageLines(record, now().since_epoch, receipt), false));
+  // Without the job's id, the figures could reach the next job of the slot.
+  if (!hasSlot(job) || !job.id) return;
+  publishForSlot(
+      dir.condorFolder() / record.run,
+      slotAd(job, handover.admitted_since_epoch, usageLines(record, now().since_epoch, ""), false));
 }
 
-void withdrawUsage(const StateDir& dir, const Run& run) {
-  if (hasSlot(run.job)) removeFile(usageFile(dir, *run.job.slot));
-}
-
-void publishHold(const StateDir& dir, const std::string& slot, const std::string& reason,
-                 int subcode) {
+void publishHold(const StateDir& dir, std::string_view run, const Job& job,
+                 const std::string& reason, int subcode) {
   const Nanos time = now().since_epoch;
-  const std::string lines = adLines({{"RunslotHoldTime", time / 1s},
+  const std::string lines = adLines({{"RunslotHoldJobId", job.id},
+                                     {"RunslotHoldTime", time / 1s},
                                      {"RunslotHoldReason", reason.substr(0, 1000)},
                                      {"RunslotHoldSubCode", subcode}});
-  dir.prepare();
-  publishForSlot(dir.condorFolder() / slot, slotAd({.slot = slot}, time, lines, true));
+  publishForSlot(dir.condorFolder() / fmt::format("{}.hold", run), slotAd(job, time, lines, true));
 }
 
-void withdrawHold(const StateDir& dir, const std::string& slot) {
-  removeFile(dir.condorFolder() / slot);
+void withdrawFromStartd(const StateDir& dir, std::string_view run) {
+  for (const char* suffix : {"", ".hold"})
+    removeFile(dir.condorFolder() / fmt::format("{}{}", run, suffix));
 }
 
-void deliverUsage(const StateDir& dir, const Run& run, const Handover& handover, Nanos began) {
+bool deliverUsage(const StateDir& dir, const Run& run, const Handover& handover, Nanos began) {
   bool delivered = false;
-  attempt("give HTCondor a job's usage", [&] {
-    withdrawUsage(dir, run);
-    delivered = handOver(handover, run, dir.condorFolder(), began);
-  });
-  noteDelivery(dir, run, delivered, 100ms);
-}
-
-void noteDelivery(const StateDir& dir, const Run& run, bool delivered, Nanos patience) {
+  attempt("give HTCondor a job's usage",
+          [&] { delivered = handOver(handover, run, dir.condorFolder(), began); });
   if (!delivered)
     logFault(
         fmt::format("the usage of {} did not reach HTCondor; `runslot doctor` may say why", run));
   spoolEntry(dir, run.ledger,
              {EntryKind::delivery, run.key, {{"run", run.key}, {"delivered", delivered}}});
-  flushSpool(dir, patience);
+  flushSpool(dir, 100ms);
+  return delivered;
 }
 
 }  // namespace runslot

@@ -23,29 +23,25 @@ struct Handover {
 };
 RUNSLOT_JSON_DECLARE(Handover);
 
-// The startd's cron job prints each file in the state's folder for HTCondor. A slot's file with
-// this suffix has usage that can wait, and gives way to the one without.
-inline constexpr std::string_view kLiveSuffix = ".live";
+// The startd's cron job prints each file in the state's folder for HTCondor. Each is named after
+// its run, so that none can replace or remove what the slot's next job has there.
 
 // A number that no job can guess.
 [[nodiscard]] std::string newReceipt();
 
-// Leaves a job's figures for the startd, which passes them on with its next update.
-void publishUsage(const StateDir& dir, const Record& record, const Handover& handover,
-                  std::string_view receipt = {});
-void withdrawUsage(const StateDir& dir, const Run& run);
+// Leaves a running job's figures for the startd, which passes them on with its next update.
+void publishUsage(const StateDir& dir, const Record& record, const Handover& handover);
 
-// Makes the startd's policy hold the job that is in the slot now.
-void publishHold(const StateDir& dir, const std::string& slot, const std::string& reason,
-                 int subcode);
-void withdrawHold(const StateDir& dir, const std::string& slot);
+// Makes the startd's policy hold this job, and no later one in its slot.
+void publishHold(const StateDir& dir, std::string_view run, const Job& job,
+                 const std::string& reason, int subcode);
 
-// Notes in the record of a run that has ended whether its starter got the figures.
-void noteDelivery(const StateDir& dir, const Run& run, bool delivered, Nanos patience);
+// Takes back whatever of these the run has published.
+void withdrawFromStartd(const StateDir& dir, std::string_view run);
 
-// Hands over the figures of a container that has ended, through the startd, and notes the outcome.
-// The handover's patience counts from `began`.
-void deliverUsage(const StateDir& dir, const Run& run, const Handover& handover, Nanos began);
+// Hands over the figures of a container that has ended, through the startd, and notes the outcome
+// in its record. The handover's patience counts from `began`. True if they have arrived.
+bool deliverUsage(const StateDir& dir, const Run& run, const Handover& handover, Nanos began);
 
 // Makes the startd look at its cron jobs' output now. False if it cannot be reached.
 bool nudgeStartd(Nanos patience);

@@ -50,8 +50,13 @@ Job identifyCondorJob(const CondorMarks& marks) {
     job.id = jobIdInRecovery(readFile(fmt::format("{}.recover", *folder), O_NOFOLLOW), marks.slot);
     if (!job.id) return;
     job.owner = ownerInHostname(marks.hostname, *job.id);
-    const std::string inherit = variableOf(starterOf(marks).pid, "CONDOR_INHERIT").value_or("");
-    const Job told = askStartd(startdAddressIn(inherit), marks.slot, {}, 5s).job;
+    const Process starter = starterOf(marks);
+    job.slot = slotInArguments(argumentsOf(starter.pid)).value_or(marks.slot);
+    const std::string startd =
+        startdAddressIn(variableOf(starter.pid, "CONDOR_INHERIT").value_or(""));
+    const Job told =
+        startd.empty() ? Job{}
+                       : parseSlotAd(capture(slotQuery(startd, *job.slot), 5s).out, *job.slot).job;
     if (told.id == job.id) job = told;
     if (job.owner) return;
     if (const auto who = findProgram("condor_who")) {
@@ -76,36 +81,55 @@ std::string startdAddressIn(std::string_view inherit) {
   return std::string(words.size() > 1 ? words[1] : "");
 }
 
-SlotAd askStartd(const std::string& address, const std::string& slot, const Strings& settings,
-                 Nanos patience) {
+Strings slotQuery(const std::string& address, const std::string& slot) {
   const auto tool = findProgram("condor_status");
-  if (!tool || address.empty()) return {};
-  // In JSON, no text of the job's can pass for another attribute.
-  const std::string answer =
-      capture({*tool, "-direct", address, "-json", "-attributes",
-               "JobId,GlobalJobId,RemoteOwner,AccountingGroup,Cpus,Memory", "-constraint",
-               fmt::format("splitSlotName(Name)[0] == {}", adLiteral(slot))},
-              patience, "", settings)
-          .out;
-  const Json ads = Json::parse(answer, nullptr, false);
-  if (!ads.is_array() || ads.size() != 1) return {};
-  const auto text = [&](const char* name) {
-    return lookup(ads[0], name).is_string() ? lookupAs<std::string>(ads[0], name) : std::nullopt;
+  if (!tool) throw Error("this host has no condor_status", "install HTCondor's tools");
+  // One value a line. The job's owner chooses the last, which so cannot pass for another.
+  return {*tool,
+          "-direct",
+          address,
+          "-constraint",
+          fmt::format("splitSlotName(Name)[0] == {}", adLiteral(slot)),
+          "-af:n",
+          "Cpus",
+          "Memory",
+          "JobId",
+          "RemoteOwner",
+          "GlobalJobId",
+          "AccountingGroup"};
+}
+
+SlotAd parseSlotAd(std::string_view answer, const std::string& slot) {
+  constexpr std::size_t longest_name = 256;
+  const auto next = [&] {
+    const std::string_view line = trim(takeUntil(answer, '\n')).substr(0, longest_name);
+    return line.empty() || line == "undefined" ? std::nullopt : std::optional<std::string>(line);
   };
   const auto withoutDomain = [](const std::string& name) {
     return name.substr(0, name.rfind('@'));
   };
-  SlotAd ad{.job = {.scheduler = "htcondor",
-                    .id = text("JobId"),
-                    .slot = slot,
-                    .global_id = text("GlobalJobId")}};
-  if (const auto owner = text("RemoteOwner")) ad.job.owner = withoutDomain(*owner);
-  ad.job.group =
-      groupIn(withoutDomain(text("AccountingGroup").value_or("")), ad.job.owner.value_or(""));
-  if (const Json& mebibytes = lookup(ads[0], "Memory"); mebibytes.is_number() && mebibytes > 0)
-    ad.job.memory_bytes = mebibytes.get<std::uint64_t>() << 20;
-  if (lookup(ads[0], "Cpus").is_number()) ad.cpus = lookupAs<double>(ads[0], "Cpus");
+  SlotAd ad{.job = {.scheduler = "htcondor", .slot = slot},
+            .cpus = parseNumber<double>(next().value_or(""))};
+  if (const auto mebibytes = parseNumber<std::uint32_t>(next().value_or("")); mebibytes > 0U)
+    ad.job.memory_bytes = std::uint64_t{*mebibytes} << 20;
+  if (!(ad.job.id = next())) return {};
+  if (const auto owner = next()) ad.job.owner = withoutDomain(*owner);
+  ad.job.global_id = next();
+  ad.job.group = groupIn(withoutDomain(next().value_or("")), ad.job.owner.value_or(""));
   return ad;
+}
+
+std::string valueAfter(const Strings& arguments, std::string_view flag) {
+  const auto found = std::find(arguments.begin(), arguments.end(), flag);
+  return std::distance(found, arguments.end()) > 1 ? found[1] : "";
+}
+
+// The startd gives -slot-name whenever -a, the suffix of the starter's log, may be anything but the
+// slot (Starter::execDCStarter in HTCondor 23.9).
+std::optional<std::string> slotInArguments(const Strings& arguments) {
+  std::string slot = valueAfter(arguments, "-slot-name");
+  if (slot.empty()) slot = valueAfter(arguments, "-a");
+  return isSlotName(slot) ? std::optional(slot) : std::nullopt;
 }
 
 Process starterOf(const CondorMarks& marks) {

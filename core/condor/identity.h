@@ -12,7 +12,7 @@ inline constexpr const char* kAssignedGpusVariable = "_CONDOR_AssignedGPUs";
 
 // What HTCondor sets in a container's spec, and a job's owner cannot change.
 struct CondorMarks {
-  std::string slot;  // _CONDOR_SLOT
+  std::string slot;  // _CONDOR_SLOT, which is empty where slots have a prefix of their own
   Path scratch;      // _CONDOR_SCRATCH_DIR
   std::string hostname;
 };
@@ -47,9 +47,15 @@ struct SlotAd {
 // The startd's address in the CONDOR_INHERIT that it gives a starter.
 [[nodiscard]] std::string startdAddressIn(std::string_view inherit);
 
-// `settings` is the environment for HTCondor's tool. All is absent if there is no startd.
-[[nodiscard]] SlotAd askStartd(const std::string& address, const std::string& slot,
-                               const Strings& settings, Nanos patience = 120s);
+// The command that asks the startd at this address. Throws if this host has no such tool.
+[[nodiscard]] Strings slotQuery(const std::string& address, const std::string& slot);
+// From that command's output. All is absent unless the slot has a job.
+[[nodiscard]] SlotAd parseSlotAd(std::string_view answer, const std::string& slot);
+
+// The slot that the startd names in a starter's arguments, such as "slot1_2" or "gpu1_2".
+[[nodiscard]] std::optional<std::string> slotInArguments(const Strings& arguments);
+// The word after a flag. Empty if there is none.
+[[nodiscard]] std::string valueAfter(const Strings& arguments, std::string_view flag);
 
 // The job's condor_starter, whose pid is in the name of the sandbox. Never alive if there is none.
 [[nodiscard]] Process starterOf(const CondorMarks& marks);

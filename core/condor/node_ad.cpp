@@ -50,15 +50,6 @@ bool isStartdAttribute(std::string_view name) {
                      [&](const char* each) { return sameWord(name, each); });
 }
 
-bool wantsDocker(std::string_view job_ad) {
-  return !adValue(job_ad, "DockerImage").empty() || !adValue(job_ad, "WantDockerImage").empty();
-}
-
-std::string requeueAd(std::string_view why) {
-  // Codes from 300 up leave the job idle.
-  return adLines({{"HookStatusCode", 301}, {"HookStatusMessage", fmt::format("runslot: {}", why)}});
-}
-
 bool announceMachineAd() {
   // The first works on HTCondor 23, the second on 25.
   const bool reached = nudgeStartd(2s);

@@ -16,12 +16,6 @@ namespace runslot {
 // Whether a published score of this name would replace an attribute that matchmaking relies on.
 [[nodiscard]] bool isStartdAttribute(std::string_view name);
 
-// Whether the job in this ad would reach Docker.
-[[nodiscard]] bool wantsDocker(std::string_view job_ad);
-
-// A prepare hook's output that sends its job back to the queue, and not on hold.
-[[nodiscard]] std::string requeueAd(std::string_view why);
-
 // Makes the startd tell the collector of a change, which it would put off for minutes. False if it
 // cannot be reached.
 [[nodiscard]] bool announceMachineAd();

@@ -1,9 +1,11 @@
 #include "core/condor/sandbox.h"
 
 #include <sys/fsuid.h>
+#include <sys/stat.h>
 
 #include "core/base/error.h"
 #include "core/base/files.h"
+#include "core/condor/ads.h"
 #include "core/condor/identity.h"
 
 namespace runslot {
@@ -31,6 +33,15 @@ std::optional<Path> updateAdBeside(const Path& scratch) {
   return folder / ".update.ad";
 }
 
+constexpr const char* kStartdsTemporary = ".update.ad.tmp";
+
+template <typename Work>
+void inUpdateFolder(const Sandbox& sandbox, Work work) {
+  if (const auto file = updateAdBeside(sandbox.scratch)) return work(file->parent_path());
+  const AsUser user(sandbox.uid, sandbox.gid);
+  work(sandbox.scratch);
+}
+
 }  // namespace
 
 std::string Sandbox::read(const Path& name) const {
@@ -46,14 +57,45 @@ std::string Sandbox::readUpdateAd() const {
   return read(updateAdBeside(scratch).value_or(".update.ad"));
 }
 
-void Sandbox::replaceUpdateAd(std::string_view text) const {
-  if (const auto file = updateAdBeside(scratch)) return replaceFile(*file, text, {0644});
-  const AsUser user(uid, gid);
-  replaceFile(scratch / ".update.ad", text, {0644});
+void Sandbox::writeUsage(const std::string& lines) const {
+  const std::string ad = readUpdateAd();
+  if (ad.ends_with(lines)) return;
+  inUpdateFolder(*this, [&](const Path& folder) {
+    replaceFile(folder / ".update.ad", otherUsageIn(ad) + lines, {0644});
+  });
+}
+
+void Sandbox::writeLastUsage(const std::string& lines) const {
+  if (struct stat status{};
+      ::stat(scratch.c_str(), &status) == 0 && (~status.st_mode & S_IRWXU) != 0) {
+    const AsUser user(uid, gid);
+    ::chmod(scratch.c_str(), status.st_mode | S_IRWXU);
+  }
+  // The startd writes its file under this name and renames it (Resource::refresh_sandbox_ad). With
+  // a folder of that name there, both steps fail, provided that .update.ad is a file by then.
+  writeUsage(lines);
+  inUpdateFolder(*this, [](const Path& folder) {
+    const Path temporary = folder / kStartdsTemporary;
+    for (int tries = 0; tries < 3 && ::mkdir(temporary.c_str(), 0755) != 0; ++tries) {
+      if (::unlink(temporary.c_str()) != 0 && errno == EISDIR) break;
+    }
+  });
+  writeUsage(lines);
+}
+
+void Sandbox::reopenUpdateAd() const {
+  inUpdateFolder(*this, [](const Path& folder) { ::rmdir((folder / kStartdsTemporary).c_str()); });
 }
 
 Path scratchOf(const Process& starter) {
-  return std::filesystem::read_symlink(fmt::format("/proc/{}/cwd", starter.pid));
+  const Path process = fmt::format("/proc/{}", starter.pid);
+  return process / "root" / read_symlink(process / "cwd").relative_path();
+}
+
+bool hidesScratch(const Process& starter) {
+  const Path link = fmt::format("/proc/{}/cwd", starter.pid);
+  std::error_code missing;
+  return !equivalent(link, read_symlink(link), missing);
 }
 
 }  // namespace runslot

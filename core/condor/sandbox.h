@@ -15,10 +15,18 @@ struct Sandbox {
 
   // The file from which the starter takes the usage that it reports.
   [[nodiscard]] std::string readUpdateAd() const;
-  void replaceUpdateAd(std::string_view text) const;
+  // Puts these lines in it, in the place of all but other monitors' usage.
+  void writeUsage(const std::string& lines) const;
+  // The same for the last figures, which the startd can then no longer replace with earlier ones.
+  void writeLastUsage(const std::string& lines) const;
+  // Lets the startd write the file again, for a job that starts again.
+  void reopenUpdateAd() const;
 };
 
-// The scratch folder of a starter that has begun its job.
+// The scratch folder of a starter that has begun its job, by a path that works while the starter
+// lives. On LVM, from HTCondor 24.3, it is mounted only in the starter's own mount namespace.
 [[nodiscard]] Path scratchOf(const Process& starter);
+// Whether that is so. The startd then writes to an empty folder of the same name.
+[[nodiscard]] bool hidesScratch(const Process& starter);
 
 }  // namespace runslot

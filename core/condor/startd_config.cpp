@@ -45,7 +45,7 @@ PROCD = $(RUNSLOT_PROGRAM)-procd
 RUNSLOT_GATE_FOR_PLAIN_JOBS = MY.RunslotHealthyForPlainJobs =!= false
 
 # Holds a job that asks for what the site does not allow, or that cannot be executed.
-RUNSLOT_HOLD = ((MY.JobStart <= MY.RunslotHoldTime) =?= true)
+RUNSLOT_HOLD = ((MY.JobId == MY.RunslotHoldJobId && MY.JobStart <= MY.RunslotHoldTime) =?= true)
 WANT_SUSPEND = !$(RUNSLOT_HOLD) && ($(WANT_SUSPEND:false))
 PREEMPT = $(RUNSLOT_HOLD) || ($(PREEMPT:false))
 MAXJOBRETIREMENTTIME = ifThenElse($(RUNSLOT_HOLD), -1, $(MAXJOBRETIREMENTTIME:0))
@@ -140,17 +140,6 @@ std::optional<StartdSetup> installedSetup() {
 }
 
 bool takesPlainJobs() { return installedSetup().value_or(StartdSetup{}).all_jobs; }
-
-std::string siteJobWrapper(const std::string& local_name, const Strings& settings) {
-  Strings argv{findProgram("condor_config_val").value_or("condor_config_val"), "-subsystem",
-               "STARTER"};
-  if (!local_name.empty()) argv.insert(argv.end(), {"-local-name", local_name});
-  argv.emplace_back("USER_JOB_WRAPPER");
-  const Captured result = capture(argv, 60s, "", settings);
-  if (result.code == 0) return std::string(trim(result.out));
-  if (result.err.find("Not defined") != std::string::npos) return "";
-  throw Error("condor_config_val failed", std::string(trim(result.err)));
-}
 
 std::optional<std::string> condorTool(Strings argv) {
   const auto tool = findProgram(argv.at(0));

@@ -41,10 +41,6 @@ struct StartdSetup {
 [[nodiscard]] std::optional<StartdSetup> installedSetup();
 [[nodiscard]] bool takesPlainJobs();
 
-// The USER_JOB_WRAPPER that a starter with this -local-name and environment has from the site.
-// Empty if there is none, and throws if HTCondor cannot say.
-[[nodiscard]] std::string siteJobWrapper(const std::string& local_name, const Strings& settings);
-
 // A setting of the site's under which plain jobs cannot get a grant.
 [[nodiscard]] std::optional<Error> obstacleToPlainJobs();
 

@@ -51,7 +51,7 @@ void setCpus(const BorrowedCpuset& cpuset, const CpuSet& cpus) {
 
 }  // namespace
 
-RUNSLOT_JSON_DEFINE(BorrowedCpuset::Settings, cpus, below, drop_in);
+RUNSLOT_JSON_DEFINE(BorrowedCpuset::Settings, cpus, drop_in);
 RUNSLOT_JSON_DEFINE(BorrowedCpuset, v2, folder, unit);
 
 std::string unitAt(std::string_view path) {
@@ -79,13 +79,8 @@ std::uint64_t BorrowedCpuset::incarnation() const {
 }
 
 BorrowedCpuset::Settings BorrowedCpuset::read() const {
-  if (!unit.empty()) return {allowedCpusOf(unit), {}, readIfPresent(allowedCpusDropIn(unit))};
-  Settings settings{cpusetIn(folder)};
-  for (const Path& each : v2 ? std::vector<Path>{} : cgroupTree(folder)) {
-    const CpuSet cpus = cpusetIn(each);
-    if (!cpus.empty() && cpus != settings.cpus) settings.below[each] = cpus;
-  }
-  return settings;
+  if (!unit.empty()) return {allowedCpusOf(unit), readIfPresent(allowedCpusDropIn(unit))};
+  return {cpusetIn(folder)};
 }
 
 void BorrowedCpuset::narrow(const CpuSet& cpus, const Settings& before) const {
@@ -102,7 +97,6 @@ void BorrowedCpuset::narrow(const CpuSet& cpus, const Settings& before) const {
 void BorrowedCpuset::putBack(const Settings& before) const {
   // The kernel does not empty the cpuset of a cgroup that has processes, so it first gets all.
   setCpus(*this, before.cpus.empty() ? presentCpus() : before.cpus);
-  for (const auto& [each, cpus] : before.below) moveV1Cpuset(each, each, cpus);
   if (unit.empty()) {
     if (before.cpus.empty() &&
         readIfPresent(Path(folder) / "cgroup.events").value_or("").starts_with("populated 0"))

@@ -8,9 +8,8 @@ namespace runslot {
 struct BorrowedCpuset {
   // What it had before.
   struct Settings {
-    CpuSet cpus;                          // empty is all
-    std::map<std::string, CpuSet> below;  // on v1, the narrower sets of its descendants, by folder
-    std::optional<std::string> drop_in;   // from an admin's `systemctl set-property --runtime`
+    CpuSet cpus;                         // empty is all
+    std::optional<std::string> drop_in;  // from an admin's `systemctl set-property --runtime`
   };
 
   bool v2 = false;

@@ -1,5 +1,7 @@
 #include "core/kernel/controllers.h"
 
+#include <sys/xattr.h>
+
 #include <map>
 
 #include "core/base/files.h"
@@ -26,6 +28,30 @@ void inheritV1Cpuset(const Path& folder) {
   for (const char* file : {"cpuset.cpus", "cpuset.mems"}) {
     if (!trim(readFile(folder / file)).empty()) continue;
     writeControl(folder / file, readFile(folder.parent_path() / file));
+  }
+}
+
+// When a v1 cpuset shrinks, the sets below it have to shrink too, and the kernel forgets what they
+// were. So we keep "CHOSEN WRITTEN" in an extended attribute, which goes with the cgroup.
+constexpr const char* kChoiceAttribute = "trusted.runslot.cpus";
+
+// The CPUs that a cgroup's maker chose for it. Nothing if it just has all of its parent's.
+std::optional<CpuSet> chosenCpus(const Path& folder, const CpuSet& now, const CpuSet& parent) {
+  std::string text(4096, '\0');
+  const ssize_t size = ::getxattr(folder.c_str(), kChoiceAttribute, text.data(), text.size());
+  std::string_view rest(text.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
+  auto chosen = CpuSet::tryParse(takeUntil(rest, ' '));
+  if (size > 0 && CpuSet::tryParse(rest) == now) return chosen;
+  return now == parent ? std::nullopt : std::optional(now);
+}
+
+void rememberChoice(const Path& folder, const std::optional<CpuSet>& chosen, const CpuSet& written,
+                    const CpuSet& parent) {
+  if (!chosen || (*chosen == written && written != parent)) {
+    ::removexattr(folder.c_str(), kChoiceAttribute);
+  } else {
+    const std::string text = fmt::format("{} {}", *chosen, written);
+    ::setxattr(folder.c_str(), kChoiceAttribute, text.data(), text.size(), 0);
   }
 }
 
@@ -79,9 +105,10 @@ void moveV1Cpuset(const Path& top, const Path& leaf, const CpuSet& cpus) {
     Move move{CpuSet::parse(*list), cpus};
     if (folder != top && folder != leaf) {
       const Move& above = parent->second;
-      const bool narrowed =
-          move.from != above.from && (move.from.empty() || move.from.intersects(above.to));
-      move.to = narrowed ? move.from & above.to : above.to;
+      const auto chosen = chosenCpus(folder, move.from, above.from);
+      const bool fits = chosen && (chosen->empty() || chosen->intersects(above.to));
+      move.to = fits ? *chosen & above.to : above.to;
+      rememberChoice(folder, chosen, move.to, above.to);
     }
     if (!move.to.within(move.from))
       writeControl(folder / "cpuset.cpus", (move.from | move.to).toString());

@@ -29,7 +29,9 @@ CgroupOwner ownerOfCgroup(std::string_view cgroups) {
   for (std::size_t at = 0; (at = cgroups.find_first_of(digits, at)) != std::string_view::npos;) {
     const std::string_view word = cgroups.substr(at, cgroups.find_first_not_of(digits, at) - at);
     const std::string_view before = cgroups.substr(0, at);
-    if (word.size() == 24 && (before.ends_with("runslot-") || before.ends_with("runslot_")))
+    // A job can give its own cgroups any name, so the outermost counts.
+    if (!found.run && word.size() == 24 &&
+        (before.ends_with("runslot-") || before.ends_with("runslot_")))
       found.run = word;
     if (word.size() == 64 && !before.ends_with("conmon-")) found.container = word;
     at += word.size();

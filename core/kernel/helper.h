@@ -11,9 +11,9 @@ enum class HelperMove {
   in_background,  // for a caller that is in a hurry, since a move can take 10 ms
 };
 
-// Runs `work` in a process of our own that outlives this one, such as a monitor. Under systemd it
-// moves to the cgroup /runslot-helpers, so that nobody kills, freezes or bills it with the caller's
-// unit. A failure of `work` is logged.
+// Runs `work` in a process of our own that outlives this one, such as a supervisor. Under systemd
+// it moves to the cgroup /runslot-helpers, so that nobody kills, freezes or bills it with the
+// caller's unit. A failure of `work` is logged.
 Process startHelper(const char* name, HelperMove move, const std::function<void()>& work);
 
 // The same for a caller whose family is tracked, as HTCondor tracks a starter's: the helper is not

@@ -4,7 +4,6 @@
 
 #include "core/kernel/topology.h"
 
-// Links hwloc, and so is for `runslot` alone.
 namespace runslot {
 
 // This machine, whatever our own cgroup allows.

@@ -1,7 +1,6 @@
 #include "core/kernel/process.h"
 
 #include <sched.h>
-#include <sys/capability.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
@@ -161,19 +160,10 @@ std::uint64_t pendingSignals(pid_t pid) {
 
 bool isFiltered(pid_t pid) { return statusOf(pid, "Seccomp") == "2"; }
 
-void keepCapabilities(std::initializer_list<const char*> names) {
-  using Capabilities = std::unique_ptr<std::remove_pointer_t<cap_t>, int (*)(void*)>;
-  const Capabilities held(::cap_get_proc(), ::cap_free);
-  const Capabilities kept(::cap_init(), ::cap_free);
-  for (const char* name : names) {
-    cap_value_t capability = 0;
-    cap_flag_value_t permitted = CAP_CLEAR;
-    if (::cap_from_name(name, &capability) != 0) continue;
-    ::cap_get_flag(held.get(), capability, CAP_PERMITTED, &permitted);
-    ::cap_set_flag(kept.get(), CAP_PERMITTED, 1, &capability, permitted);
-    ::cap_set_flag(kept.get(), CAP_EFFECTIVE, 1, &capability, permitted);
-  }
-  if (::cap_set_proc(kept.get()) != 0) throwErrno("drop", "capabilities");
+Strings argumentsOf(pid_t process) {
+  const std::string all = readIfPresent(fmt::format("/proc/{}/cmdline", process)).value_or("");
+  const auto words = split(all, '\0');
+  return {words.begin(), words.end()};
 }
 
 std::optional<std::string> variableOf(pid_t process, std::string_view name) {

@@ -67,10 +67,8 @@ void setOwnAffinity(const CpuSet& cpus);
 // Whether it runs under a seccomp filter.
 [[nodiscard]] bool isFiltered(pid_t pid);
 
-// Keeps only the named capabilities. The bounding set stays, so that a helper that we execute as
-// root can still do its work.
-void keepCapabilities(std::initializer_list<const char*> names);
-
+// Its command line, less any empty words.
+[[nodiscard]] Strings argumentsOf(pid_t process);
 // From the environment that the process began with.
 [[nodiscard]] std::optional<std::string> variableOf(pid_t process, std::string_view name);
 

@@ -9,7 +9,6 @@
 namespace runslot {
 
 enum class UnitVerb { start, set, stop };
-constexpr auto namesOf(UnitVerb /*tag*/) { return nameList("start", "set", "stop"); }
 
 // One request to systemd, with its properties by D-Bus type.
 struct UnitCall {
@@ -21,7 +20,6 @@ struct UnitCall {
   std::vector<std::uint8_t> allowed_cpus;
   bool clears_allowed_cpus = false;
 };
-RUNSLOT_JSON_DECLARE(UnitCall);
 
 [[nodiscard]] bool systemdRuns();
 
@@ -39,5 +37,8 @@ enum class SystemdRoute {
 // Makes the calls in order, and waits for their jobs. A unit that is gone is no error.
 void callSystemd(const std::vector<UnitCall>& calls, Nanos patience,
                  SystemdRoute route = SystemdRoute::direct);
+
+// Returns once systemd has finished whatever it was doing. Throws if it does not answer.
+void pingSystemd(Nanos patience);
 
 }  // namespace runslot

@@ -1,7 +1,6 @@
 #include "core/kernel/tracer.h"
 
 #include <sys/ptrace.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -11,12 +10,7 @@
 namespace runslot {
 
 ChildExitTracer::ChildExitTracer(pid_t parent) : parent_(parent) {
-  sigset_t stops;
-  ::sigemptyset(&stops);
-  ::sigaddset(&stops, SIGCHLD);  // that is how a tracer hears of each stop
-  ::sigprocmask(SIG_BLOCK, &stops, nullptr);
-  events_ = UniqueFd(::signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK));
-  if (!events_ || ::ptrace(PTRACE_SEIZE, parent, 0, PTRACE_O_TRACEEXIT) != 0) {
+  if (::ptrace(PTRACE_SEIZE, parent, 0, PTRACE_O_TRACEEXIT) != 0) {
     throw Error(
         fmt::format("cannot trace process {}: {}", parent, std::generic_category().message(errno)),
         "see that kernel.yama.ptrace_scope is below 3, and SELinux's deny_ptrace is off");
@@ -24,8 +18,7 @@ ChildExitTracer::ChildExitTracer(pid_t parent) : parent_(parent) {
 }
 
 void ChildExitTracer::passOnSignals(const std::function<void()>& on_child_exit,
-                                    const std::function<void()>& on_own_exit) const {
-  for (signalfd_siginfo told{}; ::read(events_.get(), &told, sizeof told) > 0;) continue;
+                                    const std::function<bool(int)>& may_exit) const {
   // WNOWAIT leaves the signal with the kernel, which then delivers it even if we die.
   const auto nextStop = [&](siginfo_t& stop) {
     stop = {};
@@ -38,7 +31,9 @@ void ChildExitTracer::passOnSignals(const std::function<void()>& on_child_exit,
     if (stop.si_code != CLD_TRAPPED) {
       ::waitpid(parent_, nullptr, __WALL | WNOHANG);  // it has ended, and its own parent is next
     } else if (stop.si_status >> 8 == PTRACE_EVENT_EXIT) {
-      on_own_exit();
+      unsigned long status = 0;
+      ::ptrace(PTRACE_GETEVENTMSG, parent_, 0, &status);
+      if (!may_exit(static_cast<int>(status))) return;
       ::ptrace(PTRACE_CONT, parent_, 0, 0);
     } else if (stop.si_status >> 8 == PTRACE_EVENT_STOP) {
       // Job control: it stays stopped after SIGSTOP, and goes on after SIGCONT.

@@ -4,8 +4,6 @@
 
 #include <functional>
 
-#include "core/base/fd.h"
-
 namespace runslot {
 
 // Lets us act on the end of another process's child before that process hears of it. This uses
@@ -16,17 +14,14 @@ class ChildExitTracer {
   // Throws if the kernel does not let us trace it.
   explicit ChildExitTracer(pid_t parent);
 
-  // Readable when a signal of the parent's waits for passOnSignals().
-  [[nodiscard]] int fd() const { return events_.get(); }
-
-  // `on_child_exit` runs before each SIGCHLD, and `on_own_exit` as the parent itself ends. The
-  // parent is stopped meanwhile.
+  // To be called whenever we get SIGCHLD, which is how a tracer hears of each stop. `on_child_exit`
+  // runs before each SIGCHLD of the parent's own. As the parent ends, it stays stopped until a call
+  // in which `may_exit`, given its wait status, returns true.
   void passOnSignals(const std::function<void()>& on_child_exit,
-                     const std::function<void()>& on_own_exit) const;
+                     const std::function<bool(int)>& may_exit) const;
 
  private:
   pid_t parent_;
-  UniqueFd events_;
 };
 
 }  // namespace runslot

@@ -1,6 +1,6 @@
-#include "core/command/command_kind.h"
-#include "core/condor/plain_kind.h"
-#include "core/oci/container_kind.h"
+#include "core/kinds/command/command_kind.h"
+#include "core/kinds/container/container_kind.h"
+#include "core/kinds/plain/plain_kind.h"
 
 namespace runslot {
 

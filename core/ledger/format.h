@@ -7,8 +7,7 @@
 
 namespace runslot {
 
-// Step n takes a ledger from format n to n + 1. A released step never changes, and a new one only
-// adds tables, indexes or columns that may be NULL, so that an earlier release can still write.
+// Step n takes a ledger from format n to n + 1. A released step never changes.
 [[nodiscard]] std::span<const std::string_view> ledgerSteps();
 
 // What to select a ledger's runs from. A reader does not migrate, so it gets NULL for the columns

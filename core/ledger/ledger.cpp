@@ -136,13 +136,6 @@ void writeEntries(Database& db, const std::vector<Entry>& entries, Nanos retenti
   foldLog(db);
 }
 
-void addKind(Database& db, const std::string& run, std::string_view kind) {
-  db.run(
-      "UPDATE records SET json = json_insert(json, '$.kind', ?) WHERE seq = (SELECT seq FROM runs "
-      "WHERE run = ?)",
-      {kind, run});
-}
-
 Path setAside(const Path& file) {
   Path aside =
       fmt::format("{}.corrupt-{}-{}", file, rfc3339(now().since_epoch).substr(0, 10), randomHex(8));

@@ -30,9 +30,6 @@ RUNSLOT_JSON_DECLARE(Entry);
 void writeEntries(Database& db, const std::vector<Entry>& entries, Nanos retention = {},
                   const Moment& time = now());
 
-// Names the kind of a record that lacks one.
-void addKind(Database& db, const std::string& run, std::string_view kind);
-
 // Renames a damaged ledger, and gives its new name.
 Path setAside(const Path& file);
 

@@ -12,7 +12,7 @@ namespace runslot {
 // One job's share of the node's CPUs: what it wants, and what it has now.
 struct Grant {
   std::string run;
-  // The job's creator, and later its monitor. While this process lives, the job needs no closer
+  // The job's creator, and later its supervisor. While this process lives, the job needs no closer
   // look.
   pid_t watcher = 0;
 
@@ -39,10 +39,6 @@ struct Grant {
   bool cpus_pending = false;
   bool limits_pending = false;
 
-  // What a later release has stored here, and we only pass on.
-  std::string unknown_flags;
-  std::string unknown_words;
-
   [[nodiscard]] Placement placed() const { return own.empty() ? Placement::shared : wanted; }
   [[nodiscard]] bool capped() const { return granted_milli > 0 && !in_window && (cap || overflow); }
   [[nodiscard]] Nanos sharedUntil(Nanos time) const {
@@ -50,13 +46,13 @@ struct Grant {
   }
   bool operator==(const Grant&) const = default;
 };
+RUNSLOT_JSON_DECLARE(Grant);
 
 struct NodeState {
   std::string machine;  // changes with a reboot or a hotplug
   CpuSet reserved;
-  CpuSet unowned;             // where monitors may run
+  CpuSet unowned;             // where supervisors may run
   std::vector<Grant> grants;  // oldest first
-  std::string unknown_words;
 };
 
 }  // namespace runslot

@@ -34,8 +34,8 @@ Nanos ageOfKey(std::string_view key) {
   return now().since_epoch - made * 1ms;
 }
 
-// The store keeps their other members apart, where release 0.1.0 cannot erase them.
-RUNSLOT_JSON_DEFINE(Job, scheduler, id, owner, slot);
-RUNSLOT_JSON_DEFINE(Resources, shares, quota_usec, period_usec, cpuset, memory_limit_bytes);
+RUNSLOT_JSON_DEFINE(Job, scheduler, id, owner, slot, global_id, group, memory_bytes);
+RUNSLOT_JSON_DEFINE(Resources, shares, quota_usec, period_usec, cpuset, memory_limit_bytes,
+                    real_time, needs_mirror);
 
 }  // namespace runslot

@@ -21,7 +21,12 @@ std::string Run::toString() const {
 RUNSLOT_JSON_DEFINE(Baseline, time, setup, shared);
 RUNSLOT_JSON_DEFINE(Suspension, paused, frozen, since, earlier);
 RUNSLOT_JSON_DEFINE(ForeignClock, cpus, mark, earlier);
-RUNSLOT_JSON_DEFINE(LastExit, time, code, executed, totals);
+RUNSLOT_JSON_DEFINE(Ending, time, code);
 RUNSLOT_JSON_DEFINE(Call, process, deadline);
+RUNSLOT_JSON_DEFINE(Run, key, id, kind, host, boot, uid, job, parent, details, admitted, ledger,
+                    policy, perf, resources, gpus, gpu_note, weight, grant, envelope,
+                    limits_are_stale, passes_gate, wants_node, phase, window, calls, init,
+                    supervisor, created, start, suspension, foreign, totals, killed, forced,
+                    restarted, ending, record, delivered);
 
 }  // namespace runslot

@@ -11,17 +11,18 @@
 
 namespace runslot {
 
-// Where a run is in its life. Only step() in core/lifecycle moves it on.
+// Where a run is in its life. Only step() in core/run moves it on.
 enum class Phase {
   admitted,  // it has a grant and an envelope, and no process yet
   created,   // its first process exists, and has run nothing of the job's
   waiting,   // its caller has started it, and the gate holds it back
   starting,  // it has passed the gate after a wait, and is being released
   running,
-  ended,  // it has its record, and waits for its caller to let go of it
+  exited,  // its processes have ended, and its caller may yet start them again
+  ended,   // it has its record, and waits for its caller to let go of it
 };
 constexpr auto namesOf(Phase /*tag*/) {
-  return nameList("admitted", "created", "waiting", "starting", "running", "ended");
+  return nameList("admitted", "created", "waiting", "starting", "running", "exited", "ended");
 }
 
 // A point from which a job's clocks and totals can count.
@@ -59,16 +60,12 @@ struct Call {
 };
 RUNSLOT_JSON_DECLARE(Call);
 
-// The end of a job's processes, where its caller may yet start them again.
-struct LastExit {
+// The end of a job's processes.
+struct Ending {
   Moment time;
   std::optional<int> code;
-  bool executed = true;  // the job's own program has run
-  // Once nothing of the job is left. Its caller gets these, so the record must not go on growing,
-  // as it would while the kernel writes the job's files out.
-  std::optional<Totals> totals;
 };
-RUNSLOT_JSON_DECLARE(LastExit);
+RUNSLOT_JSON_DECLARE(Ending);
 
 // One execution of a job, from its admission until its caller has let go of it.
 struct Run {
@@ -81,7 +78,7 @@ struct Run {
   std::uint32_t uid = 0;
   Job job;
   std::optional<Process> parent;  // the job is killed when this process ends
-  Json details = Json::object();  // what its kind keeps for itself, and what later releases add
+  Json details = Json::object();  // what its kind keeps for itself
 
   // What it was admitted with.
   Nanos admitted{};
@@ -103,15 +100,18 @@ struct Run {
   std::optional<std::string> window;  // the one that it ran in
   std::vector<Call> calls;
   Process init;  // its first process
-  Process monitor;
+  Process supervisor;
   std::optional<Baseline> created;
   std::optional<Baseline> start;
   Suspension suspension;
   std::optional<ForeignClock> foreign;  // absent once a reading has been missed
   Totals totals;                        // read before the leaf went
   std::optional<Moment> killed;
-  std::optional<LastExit> last_exit;
-  std::optional<Record> record;
+  bool forced = false;            // its caller is removing it by force, and waits only briefly
+  bool restarted = false;         // it has exited, and run again
+  std::optional<Ending> ending;   // from the phase `exited` on
+  std::optional<Record> record;   // likewise, or else once it has ended
+  std::optional<bool> delivered;  // whether its scheduler has got its last figures
 
   [[nodiscard]] bool enforced() const { return policy.mode == Mode::enforce; }
   // That of its slot, or else its limit.
@@ -127,5 +127,6 @@ struct Run {
   // Its name in messages.
   [[nodiscard]] std::string toString() const;
 };
+RUNSLOT_JSON_DECLARE(Run);
 
 }  // namespace runslot

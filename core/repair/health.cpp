@@ -4,10 +4,11 @@
 #include "core/base/log.h"
 #include "core/base/subprocess.h"
 #include "core/kernel/host.h"
-#include "core/lifecycle/job_kind.h"
 #include "core/policy/gate.h"
 #include "core/policy/placement.h"
+#include "core/run/job_kind.h"
 #include "core/store/machine.h"
+#include "core/store/state_format.h"
 
 namespace runslot {
 namespace {
@@ -16,14 +17,14 @@ namespace {
 // has to lapse, since with the gate closed no job comes to show that the fault has passed.
 constexpr auto kFaultLasts = 10min;
 
-std::optional<std::string> recentFault(const StateDir& dir, const ConfigSource& source) {
+std::optional<std::string> recentFault(const Path& mark, const ConfigSource& source) {
   std::error_code missing;
-  const auto failed = last_write_time(dir.faultFile(), missing);
+  const auto failed = last_write_time(mark, missing);
   if (missing || std::chrono::abs(decltype(failed)::clock::now() - failed) > kFaultLasts ||
       failed < source.lastChange()) {
     return std::nullopt;
   }
-  return readIfPresent(dir.faultFile());
+  return readIfPresent(mark);
 }
 
 std::optional<std::string> faultOf(const ConfigSource& source, const Config& salvaged, Kind kind) {
@@ -34,10 +35,11 @@ std::optional<std::string> faultOf(const ConfigSource& source, const Config& sal
     requireControllers(viewCgroups());
     requireGrantableCpus(config);
     requireTrusted(config.state_dir, "state_dir");
+    requireNoOtherFormat(config.state_dir);
     for (const char* program : {"runslot", "runslot-hook"}) std::ignore = requireSibling(program);
     // A full folder cannot take the mark of a fault either.
     requireSpace(config.state_dir, kRoomForOneJob);
-    return recentFault(StateDir(config.state_dir), source);
+    return recentFault(StateDir(config.state_dir).faultFile(kind), source);
   } catch (const std::exception& error) {
     return error.what();
   }

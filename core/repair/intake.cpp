@@ -2,10 +2,11 @@
 
 #include "core/base/files.h"
 #include "core/base/log.h"
-#include "core/lifecycle/admit.h"
-#include "core/lifecycle/confinement.h"
+#include "core/node/admit.h"
+#include "core/node/confinement.h"
 #include "core/repair/sweep.h"
 #include "core/store/spool.h"
+#include "core/store/state_format.h"
 #include "core/window/gate.h"
 
 namespace runslot {
@@ -30,7 +31,8 @@ Admission awaitAdmission(const Config& config, const StateDir& dir, Run& run) {
     }
   } catch (const std::exception& error) {
     if (!isNodesFault(error, run)) throw;
-    markFaulty(dir, error.what());
+    // The health of the node shows jobs of another format by itself, until they have ended.
+    if (!hasOtherFormat(dir.root())) markFaulty(dir, run.kind, error.what());
     throw NodeFault(error.what());
   }
 }
@@ -47,7 +49,8 @@ Run takeIn(const Config& config, Run draft, const std::function<void(const Run&)
     withdraw(dir, run);
     throw;
   }
-  if (present(dir.faultFile())) attempt("clear the fault", [&] { removeFile(dir.faultFile()); });
+  if (const Path mark = dir.faultFile(run.kind); present(mark))
+    attempt("clear the fault", [&] { removeFile(mark); });
   logDecision(fmt::format("{}{}{}; run {}", run, run.enforced() ? " gets " : " would get ",
                           describeGrant(run), run.key));
   // One job in 256 also looks for what leaves no sign, such as the notes of exempt containers.
@@ -56,11 +59,11 @@ Run takeIn(const Config& config, Run draft, const std::function<void(const Run&)
   return run;
 }
 
-void markFaulty(const StateDir& dir, std::string_view why) {
+void markFaulty(const StateDir& dir, Kind kind, std::string_view why) {
   attempt("mark the node as faulty", [&] {
     requireTrusted(dir.root(), "state_dir");
     makeFolder(dir.root(), 0755);
-    replaceFile(dir.faultFile(), printable(why), {0644});
+    replaceFile(dir.faultFile(kind), printable(why), {0644});
   });
 }
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <stdexcept>
 
-#include "core/lifecycle/draft.h"
+#include "core/node/draft.h"
 #include "core/store/state_dir.h"
 
 namespace runslot {
@@ -18,8 +18,9 @@ struct NodeFault : std::runtime_error {
 // allocated, and a fault of the node's own marks the node as faulty and is thrown as a NodeFault.
 Run takeIn(const Config& config, Run draft, const std::function<void(const Run&)>& pass_on);
 
-// Closes the scheduler's gate for a while, after a job has failed as the next would. Never throws.
-void markFaulty(const StateDir& dir, std::string_view why);
+// Closes the scheduler's gate to a kind of job for a while, after one has failed as the next would.
+// Never throws.
+void markFaulty(const StateDir& dir, Kind kind, std::string_view why);
 
 // Logs and counts a job that we turned away. Never throws.
 void noteRefusal(const Config& config, std::string_view id, const std::exception& error);

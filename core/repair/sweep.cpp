@@ -7,10 +7,10 @@
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/kernel/host.h"
-#include "core/lifecycle/executor.h"
-#include "core/lifecycle/finish.h"
-#include "core/lifecycle/job_kind.h"
-#include "core/lifecycle/liveness.h"
+#include "core/node/finish.h"
+#include "core/node/liveness.h"
+#include "core/run/events.h"
+#include "core/run/job_kind.h"
 #include "core/store/machine.h"
 #include "core/store/spool.h"
 #include "core/window/queue.h"
@@ -26,10 +26,10 @@ bool forgotten(const Run& run) { return run.boot != bootId() || kindOf(run).forg
 void tendRun(const StateDir& dir, const Run& run) {
   if (run.ended()) {
     if (forgotten(run)) clearAway(dir, run);
-  } else if (run.boot == bootId() && run.created && !run.monitor.alive() &&
+  } else if (run.boot == bootId() && run.created && !run.supervisor.alive() &&
              (run.init.alive() || run.envelope.cgroup.populated())) {
-    logRepair(fmt::format("{} has lost its monitor, and gets a new one", run));
-    callHook("monitor", dir, run);
+    logRepair(fmt::format("{} has lost its supervisor, and gets a new one", run));
+    callHook("supervise", dir, run);
   }
 }
 
@@ -49,19 +49,6 @@ void removeStrays(const NodeChange& change) {
       const std::string key = partial ? name.substr(1, name.find('.', 1) - 1) : name;
       if (!granted.contains(key) && !dir.loadRun(key)) ::unlink(entry.path().c_str());
     }
-  }
-}
-
-// Release 0.1.0 leaves a run's newer facts behind, and writes its record without a kind.
-void removeStrayFacts(const StateDir& dir, const LedgerPlace& ledger) {
-  for (const std::string& key : listFolder(dir.factsFile(""))) {
-    if (present(dir.runFile(key)) || dir.loadGrant(key) || recordWaits(dir, key)) continue;
-    const Json facts = readStored(dir.factsFile(key)).value_or(Json());
-    if (const auto kind = lookupAs<std::string>(facts, "kind"); kind && present(ledger.file)) {
-      Database db = openLedger(ledger.file, kShortLockWait);
-      addKind(db, key, *kind);
-    }
-    removeFile(dir.factsFile(key));
   }
 }
 
@@ -99,14 +86,14 @@ bool looksSound(const StateDir& dir, const LedgerPlace& ledger, const CpuSet& re
 }
 
 void sweep(const StateDir& dir, const LedgerPlace& ledger, const std::optional<CpuSet>& reserved) {
+  if (!attempt("open the node's state", [&] { dir.prepare(); })) return;
   attempt("repair the node's state", [&] {
-    dir.prepare();
     NodeChange change(dir, ledger, kShortLockWait);
     if (reserved && !(change.site().topology.cpus - change.site().isolated).within(*reserved)) {
       change.state.reserved = *reserved;
     }
-    change.addMissingGrants();  // a monitor may have restored a run whose grant was dropped
-    std::ignore = dropDeadGrants(change, Scrutiny::is_monitor);
+    change.addMissingGrants();  // a supervisor may have restored a run whose grant was dropped
+    std::ignore = dropDeadGrants(change, Scrutiny::is_supervisor);
     change.replan();
     change.commit();
     removeStrays(change);
@@ -117,7 +104,6 @@ void sweep(const StateDir& dir, const LedgerPlace& ledger, const std::optional<C
     for (const JobKind* kind : allKinds()) kind->sweep();
   });
   flushSpool(dir, 100ms);
-  attempt("remove what an earlier release has left", [&] { removeStrayFacts(dir, ledger); });
 }
 
 }  // namespace runslot

@@ -11,7 +11,7 @@ namespace runslot {
 [[nodiscard]] bool looksSound(const StateDir& dir, const LedgerPlace& ledger,
                               const CpuSet& reserved);
 
-// Repairs all that a crash can leave: grants, monitors, windows, envelopes, files and waiting
+// Repairs all that a crash can leave: grants, supervisors, windows, envelopes, files and waiting
 // records. Never throws. `reserved` is the config's, where the caller has read one.
 void sweep(const StateDir& dir, const LedgerPlace& ledger,
            const std::optional<CpuSet>& reserved = {});

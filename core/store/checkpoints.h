@@ -10,11 +10,12 @@ namespace runslot {
 // reboot.
 struct Checkpoint {
   Path state_dir;
-  Run run;
+  std::string boot;
+  std::optional<Run> run;  // absent if it is of another format; the record is the same in all
   Record record;
 };
 
-void saveCheckpoint(const Checkpoint& checkpoint);
+void saveCheckpoint(const Path& state_dir, const Run& run, const Record& record);
 [[nodiscard]] std::optional<Checkpoint> loadCheckpoint(const LedgerPlace& ledger,
                                                        std::string_view key);
 

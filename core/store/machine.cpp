@@ -2,8 +2,8 @@
 
 #include "core/base/files.h"
 #include "core/base/log.h"
-#include "core/base/subprocess.h"
 #include "core/kernel/host.h"
+#include "core/kernel/hwloc.h"
 
 namespace runslot {
 namespace {
@@ -23,13 +23,10 @@ Machine loadMachine(const StateDir& dir, Caching caching) {
   std::string_view rest = cached;
   auto topology = takeUntil(rest, '\n') == machine.stamp ? Topology::parse(rest) : std::nullopt;
   if (!topology || topology->cpus != online) {
-    // hwloc does not link statically.
-    const std::string text = outputOf({sibling("runslot"), "internal", "topology"}, 25s);
-    topology = Topology::parse(text);
-    if (!topology) throw Error("hwloc found no CPUs", "check that /sys is mounted");
+    topology = discoverTopology();
     if (caching == Caching::keep) {
       attempt("cache the topology", [&] {
-        replaceFile(dir.topologyFile(), fmt::format("{}\n{}", machine.stamp, text), {0644});
+        replaceFile(dir.topologyFile(), fmt::format("{}\n{}", machine.stamp, *topology), {0644});
       });
     }
   }

@@ -3,9 +3,7 @@
 namespace runslot {
 namespace {
 
-constexpr std::string_view kNodeMagic = "runslot-node-1";
-
-constexpr std::string_view kGpusWord = "gpus=";
+constexpr std::string_view kNodeMagic = "runslot-node-2";
 
 constexpr std::array<std::pair<char, bool Grant::*>, 9> kGrantFlags{{
     {'r', &Grant::given_is_request},
@@ -20,24 +18,20 @@ constexpr std::array<std::pair<char, bool Grant::*>, 9> kGrantFlags{{
 }};
 
 template <typename... Words>
-void appendWords(std::string& out, const std::string& unknown, const Words&... words) {
+void appendWords(std::string& out, const Words&... words) {
   ((fmt::format_to(std::back_inserter(out), "{} ", words)), ...);
   out.back() = '\n';
-  if (!unknown.empty()) out.insert(out.size() - 1, ' ' + unknown);
 }
 
 void appendGrant(std::string& out, const Grant& grant) {
-  std::string flags = grant.unknown_flags;
+  std::string flags;
   for (const auto& [letter, flag] : kGrantFlags) {
     if (grant.*flag) flags += letter;
   }
-  std::string more = grant.unknown_words;
-  if (!grant.gpus.empty())
-    more = fmt::format("{}{}{}{}", kGpusWord, fmt::join(grant.gpus, ","), more.empty() ? "" : " ",
-                       more);
-  appendWords(out, more, grant.run, grant.watcher, nameOf(grant.wanted), flags, grant.asked_milli,
+  appendWords(out, grant.run, grant.watcher, nameOf(grant.wanted), flags, grant.asked_milli,
               grant.granted_milli, grant.given, grant.allowed, grant.own, grant.cpus,
-              grant.shared_since.count(), grant.shared.count());
+              grant.shared_since.count(), grant.shared.count(),
+              fmt::to_string(fmt::join(grant.gpus, ",")));
 }
 
 // Words are parted by single spaces and may be empty.
@@ -55,7 +49,6 @@ class WordReader {
     good_ = good_ && value.has_value();
     return std::move(value).value_or(T{});
   }
-  [[nodiscard]] std::string rest() const { return std::string(rest_); }
   [[nodiscard]] bool good() const { return good_; }
 
  private:
@@ -72,44 +65,25 @@ std::optional<Grant> parseGrant(std::string_view line) {
   for (const char set : in.word()) {
     const auto* known = std::find_if(kGrantFlags.begin(), kGrantFlags.end(),
                                      [&](const auto& flag) { return flag.first == set; });
-    if (known == kGrantFlags.end()) {
-      grant.unknown_flags += set;
-    } else {
-      grant.*known->second = true;
-    }
+    if (known == kGrantFlags.end()) return std::nullopt;
+    grant.*known->second = true;
   }
   grant.asked_milli = in.number<std::int64_t>();
   grant.granted_milli = in.number<std::int64_t>();
   for (CpuSet* set : {&grant.given, &grant.allowed, &grant.own, &grant.cpus}) *set = in.cpus();
   grant.shared_since = Nanos(in.number<std::int64_t>());
   grant.shared = Nanos(in.number<std::int64_t>());
-  grant.unknown_words = in.rest();
-  if (grant.unknown_words.starts_with(kGpusWord)) {
-    for (const auto gpu : split(in.word().substr(kGpusWord.size()), ','))
-      grant.gpus.emplace_back(gpu);
-    if (!grant.gpus.empty()) grant.unknown_words = in.rest();
-  }
+  for (const auto gpu : split(in.word(), ',')) grant.gpus.emplace_back(gpu);
   if (!in.good() || grant.run.empty()) return std::nullopt;
   return grant;
 }
 
 }  // namespace
 
-void to_json(Json& out, const Grant& from) {
-  std::string line;
-  appendGrant(line, from);
-  line.pop_back();
-  out = line;
-}
-
-void from_json(const Json& in, Grant& to) {
-  to = parseGrant(in.get<std::string>()).value_or(Grant{});
-}
-
 std::string formatNodeState(const NodeState& state) {
   std::string text;
   text.reserve(128 + 96 * state.grants.size());
-  appendWords(text, state.unknown_words, kNodeMagic, state.machine, state.reserved, state.unowned);
+  appendWords(text, kNodeMagic, state.machine, state.reserved, state.unowned);
   for (const Grant& grant : state.grants) appendGrant(text, grant);
   text += digest(text) + '\n';
   return text;
@@ -119,7 +93,7 @@ std::optional<NodeState> parseNodeHeader(std::string_view text) {
   if (text.find('\n') == std::string_view::npos) return std::nullopt;
   WordReader in(takeUntil(text, '\n'));
   if (in.word() != kNodeMagic) return std::nullopt;
-  NodeState state{std::string(in.word()), in.cpus(), in.cpus(), {}, in.rest()};
+  NodeState state{std::string(in.word()), in.cpus(), in.cpus()};
   if (!in.good()) return std::nullopt;
   return state;
 }

@@ -4,9 +4,6 @@
 
 namespace runslot {
 
-// A grant is stored as its line of the node file, in JSON too.
-RUNSLOT_JSON_DECLARE(Grant);
-
 // Lines of words rather than JSON: every call reads this file, at any number of containers.
 [[nodiscard]] std::string formatNodeState(const NodeState& state);
 // Nothing if the text is damaged.

@@ -2,6 +2,7 @@
 
 #include "core/base/files.h"
 #include "core/kernel/host.h"
+#include "core/store/state_format.h"
 
 namespace runslot {
 namespace {
@@ -9,17 +10,6 @@ namespace {
 WindowQueue readQueue(const Path& file) {
   using File = std::map<std::string, WindowQueue>;
   return readStored<File>(file).value_or(File{})["queue"];
-}
-
-std::optional<Run> parseRun(const std::string& text, const std::string& facts) {
-  auto stored = parseStored(text);
-  if (!stored) return std::nullopt;
-  if (auto newer = parseStored(facts)) stored->update(takeNewerFacts(*newer));
-  try {
-    return stored->get<Run>();
-  } catch (const Json::exception&) {
-    return std::nullopt;
-  }
 }
 
 }  // namespace
@@ -32,6 +22,10 @@ void StateDir::prepare() const {
   requireTrusted(root_, "state_dir");
   // Anyone may see who owns which CPUs, as HTCondor's cron job must; the rest is root's.
   makeFolder(root_, 0755);
+  if (!hasOwnFormat(root_)) {
+    const Lock turn = lockName("format", kLongLockWait);
+    takeOver(root_);
+  }
   for (const char* name : {"runs", "live", "ended", "spool"}) makeFolder(root_ / name, 0700);
 }
 
@@ -40,10 +34,9 @@ Strings StateDir::endedKeys() const { return listFolder(root_ / "ended"); }
 
 std::optional<Run> StateDir::loadRun(std::string_view key) const {
   const std::string text = readIfPresent(runFile(key)).value_or("");
-  const std::string facts = text.empty() ? "" : readIfPresent(factsFile(key)).value_or("");
-  if (std::string both = text + facts; both != last_text_) {
-    last_run_ = parseRun(text, facts);
-    last_text_ = std::move(both);
+  if (text != last_text_) {
+    last_run_ = runIn(parseStored(text).value_or(Json()));
+    last_text_ = text;
   }
   return last_run_ && last_run_->key == key ? last_run_ : std::nullopt;
 }
@@ -57,17 +50,7 @@ std::vector<Run> StateDir::loadRuns() const {
 }
 
 void StateDir::saveRun(const Run& run) const {
-  Json stored = run;
-  if (const Json facts = takeNewerFacts(stored); !facts.empty()) {
-    const Path file = factsFile(run.key);
-    const Json before = readStored(file).value_or(Json::object());
-    Json after = before;
-    after.erase("last_exit");  // the only fact that is ever withdrawn: the job starts again
-    after.update(facts);
-    makeFolder(file.parent_path(), 0700);
-    if (after != before) replaceFile(file, dump(after));
-  }
-  replaceFile(runFile(run.key), dump(stored));
+  replaceFile(runFile(run.key), dump(storedForm(run)));
 }
 
 std::optional<NodeState> StateDir::loadNode() const {

@@ -4,9 +4,9 @@
 #include <string>
 
 #include "core/base/lock.h"
+#include "core/model/run.h"
 #include "core/model/window.h"
 #include "core/store/node_file.h"
-#include "core/store/run_file.h"
 
 namespace runslot {
 
@@ -26,7 +26,8 @@ class StateDir {
  public:
   explicit StateDir(Path root) : root_(std::move(root)) {}
 
-  // Makes the folders, unless others could write to them.
+  // Makes the folders, unless others could write to them. Throws while jobs run under another
+  // format, and takes the folder over once they have ended.
   void prepare() const;
 
   [[nodiscard]] const Path& root() const { return root_; }
@@ -37,16 +38,17 @@ class StateDir {
   [[nodiscard]] Path closedFile() const { return root_ / "closed"; }
   // Present while required scores are missing.
   [[nodiscard]] Path gateFile() const { return root_ / "missing-scores"; }
-  // Present from a `create` that failed through the node's fault until one succeeds.
-  [[nodiscard]] Path faultFile() const { return root_ / "fault"; }
+  // Present from a job that failed through the node's fault until one of its kind succeeds. Plain
+  // jobs need neither an engine nor systemd, and so have a mark of their own.
+  [[nodiscard]] Path faultFile(Kind kind) const {
+    return root_ / (kind == Kind::plain ? "plain-fault" : "fault");
+  }
   // Present while confine_cgroups names any.
   [[nodiscard]] Path confinedFile() const { return root_ / "confined"; }
   [[nodiscard]] Path spool() const { return root_ / "spool"; }
   [[nodiscard]] Path condorFolder() const { return root_ / "condor"; }
   [[nodiscard]] Path runFile(std::string_view key) const { return root_ / "runs" / key; }
-  // What release 0.1.0 must not erase of a run; see run_file.h.
-  [[nodiscard]] Path factsFile(std::string_view key) const { return root_ / "facts" / key; }
-  // The monitor's latest view of a running job.
+  // The supervisor's latest view of a running job.
   [[nodiscard]] Path liveFile(std::string_view key) const { return root_ / "live" / key; }
   // Marks a run that is recorded and waits for `delete`.
   [[nodiscard]] Path endedFile(std::string_view key) const { return root_ / "ended" / key; }
@@ -60,17 +62,8 @@ class StateDir {
   [[nodiscard]] Strings endedKeys() const;
   [[nodiscard]] std::optional<Run> loadRun(std::string_view key) const;
   [[nodiscard]] std::vector<Run> loadRuns() const;
+  // Only for a new or a restored run. Any change to a run goes through execute().
   void saveRun(const Run& run) const;
-
-  // For what is no step in its life. Calls `change` under the run's lock, and saves the run if that
-  // returns true. Gives the run as it then is, or nothing if there is none.
-  template <typename Change>
-  std::optional<Run> changeRun(std::string_view key, Nanos patience, Change change) const {
-    const Lock lock = lockName(key, patience);
-    std::optional<Run> run = loadRun(key);
-    if (run && change(*run)) saveRun(*run);
-    return run;
-  }
 
   [[nodiscard]] std::optional<NodeState> loadNode() const;
   [[nodiscard]] std::optional<NodeState> loadNodeHeader() const;

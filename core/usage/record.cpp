@@ -132,7 +132,7 @@ Record makeRecord(const Run& run, Status status, const Totals& totals, const Wat
       .host = run.host,
       .uid = run.uid,
       .kind = run.kind,
-      .job = {run.job.scheduler, run.job.id, run.job.owner, run.job.slot, std::nullopt,
+      .job = {run.job.scheduler, run.job.id, run.job.owner, run.job.slot, run.delivered,
               run.job.global_id, run.job.group, run.passes_gate},
       .status = status,
       .recorded = rfc3339(time.since_epoch),

@@ -10,7 +10,7 @@
 
 namespace runslot {
 
-// What only a monitor can know.
+// What only a supervisor can know.
 struct Watched {
   std::optional<Moment> ended;
   std::optional<bool> executed;  // whether the job's own program ever ran
@@ -21,6 +21,7 @@ struct Watched {
   std::optional<std::uint64_t> peak_anon_bytes;
   std::optional<Timeline> timeline;
   std::optional<EventCounts> counters;
+  bool delivered = false;  // a caller that stands for the job has been given its figures
 };
 
 // Why a grant that wants CPUs of its own has none.

@@ -10,8 +10,8 @@
 #include "core/base/random.h"
 #include "core/kernel/helper.h"
 #include "core/kernel/host.h"
-#include "core/lifecycle/executor.h"
-#include "core/lifecycle/facts.h"
+#include "core/run/events.h"
+#include "core/run/facts.h"
 #include "core/window/queue.h"
 
 namespace runslot {

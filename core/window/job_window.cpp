@@ -2,9 +2,9 @@
 
 #include "core/base/log.h"
 #include "core/kernel/helper.h"
-#include "core/lifecycle/executor.h"
-#include "core/lifecycle/facts.h"
 #include "core/policy/gate.h"
+#include "core/run/events.h"
+#include "core/run/facts.h"
 #include "core/window/holder.h"
 #include "core/window/quiet.h"
 

@@ -5,8 +5,8 @@
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/kernel/host.h"
-#include "core/lifecycle/confinement.h"
-#include "core/lifecycle/executor.h"
+#include "core/node/confinement.h"
+#include "core/run/events.h"
 #include "core/store/spool.h"
 
 namespace runslot {
@@ -46,30 +46,25 @@ Json windowRecord(const Window& window, const std::vector<Run>& runs, const Json
   return record;
 }
 
-// Jobs that were in a window become ordinary ones, unless they can watch the whole node.
-void demoteMembers(const StateDir& dir, const std::vector<Run>& runs,
-                   const std::optional<std::string>& current) {
+// Undoes what the window that is ending, and any before it, did to these runs. Its members become
+// ordinary jobs, but those of the `current` window stay in it.
+void letGoOf(const StateDir& dir, const std::vector<Run>& runs, const std::string& ending,
+             const std::optional<std::string>& current) {
   for (const Run& run : runs) {
-    if (run.ended() || !run.window || run.window == current) continue;
-    if (run.perf == PerfMode::node && run.envelope.cgroup.populated()) {
-      logDecision(fmt::format("killing {}: it has perf mode node, and its window is over", run));
-      run.envelope.cgroup.killAll();
+    if (!run.ended() && run.window && run.window != current) {
+      if (run.perf == PerfMode::node && run.envelope.cgroup.populated()) {
+        logDecision(fmt::format("killing {}: it has perf mode node, and its window is over", run));
+        tryExecute(dir, run.key, event::WindowEnds{ending});
+      }
+      if (!dir.loadGrant(run.key).value_or(Grant{}).in_window) continue;
+      attempt(fmt::format("take {} out of its window", run), [&] {
+        changeGrant(dir, run, kShortLockWait, [](Grant& grant) { grant.in_window = false; });
+      });
     }
-    if (!dir.loadGrant(run.key).value_or(Grant{}).in_window) continue;
-    attempt(fmt::format("take {} out of its window", run), [&] {
-      changeGrant(dir, run, kShortLockWait, [](Grant& grant) { grant.in_window = false; });
-    });
   }
-}
-
-void thawAll(const StateDir& dir, const std::vector<Run>& runs) {
+  // Only now, when no member is on their CPUs any longer.
   for (const Run& run : runs) {
-    if (!run.suspension.frozen) continue;
-    // First without the run's lock, since a stopped process may have it.
-    attempt(fmt::format("thaw {}", run), [&] {
-      if (run.envelope.cgroup.freezes()) run.envelope.cgroup.setFrozen(false);
-    });
-    tryExecute(dir, run.key, event::Thaw{});
+    if (run.suspension.frozen && !current) tryExecute(dir, run.key, event::WindowEnds{ending});
   }
 }
 
@@ -104,8 +99,7 @@ void closeWindow(const StateDir& dir, const std::string& id, const Json& finding
       spoolEntry(dir, window->ledger,
                  {EntryKind::window, id, windowRecord(*window, runs, findings)});
     });
-    attempt("demote a window's jobs", [&] { demoteMembers(dir, runs, std::nullopt); });
-    thawAll(dir, runs);
+    attempt("let go of a window's jobs", [&] { letGoOf(dir, runs, id, std::nullopt); });
     for (const Cgroup& cgroup : window->foreign) {
       attempt("thaw a foreign cgroup", [&] {
         if (cgroup.freezes()) cgroup.setFrozen(false);
@@ -130,8 +124,7 @@ void repairWindows(const StateDir& dir) {
     // In this order: a run that a new window freezes is not in the list yet.
     const std::vector<Run> runs = dir.loadRuns();
     const WindowQueue queue = dir.loadWindows();
-    demoteMembers(dir, runs, queue.empty() ? std::nullopt : std::optional(queue.front().id));
-    if (queue.empty()) thawAll(dir, runs);
+    letGoOf(dir, runs, "", queue.empty() ? std::nullopt : std::optional(queue.front().id));
   }
   releaseWaitingRuns(dir);
 }

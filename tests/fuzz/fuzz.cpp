@@ -13,11 +13,10 @@
 #include "core/condor/node_ad.h"
 #include "core/condor/score_lines.h"
 #include "core/condor/version.h"
-#include "core/kernel/dbus.h"
 #include "core/kernel/host.h"
-#include "core/oci/cgroups_path.h"
-#include "core/oci/container.h"
-#include "core/oci/rewrite.h"
+#include "core/kinds/container/cgroups_path.h"
+#include "core/kinds/container/container.h"
+#include "core/kinds/container/rewrite.h"
 #include "core/policy/config.h"
 #include "core/policy/job_gpus.h"
 #include "core/policy/placement.h"
@@ -78,8 +77,6 @@ void kernelText(std::string_view text) {
   std::ignore = parseProcessStat(text);
   std::ignore = ownerOfCgroup(text);
   std::ignore = describeProcessor(text, 1);
-  std::string received(text);
-  std::ignore = takeBusMessage(received);
 }
 
 void jobText(std::string_view text) {
@@ -89,7 +86,7 @@ void jobText(std::string_view text) {
   std::ignore = ownerInHostname(text, "1.0");
   std::ignore = ownerInWho(text, "1.0");
   std::ignore = slotFolder(text);
-  std::ignore = wantsDocker(text);
+  std::ignore = parseSlotAd(text, "slot1");
   std::ignore = killSignalsIn(text);
   require(otherUsageIn(text).find_first_of("\"[(") == std::string::npos);
   std::ignore = parseCondorVersion(text);

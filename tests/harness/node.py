@@ -121,7 +121,7 @@ class Node:
 
     def leftovers(self) -> list[str]:
         """All that is ours and must be gone once every container is deleted."""
-        files = [str(file) for name in ("runs", "facts", "live", "ended", "spool")
+        files = [str(file) for name in ("runs", "live", "ended", "spool")
                  for file in (self.state / name).glob("*")]
         files += [str(file) for file in Path(f"{self.ledger}.running").glob("*")]
         files += [str(note) for note in Path("/run/runslot.notes").glob("*") if f"{self.folder}/" in read(note)]

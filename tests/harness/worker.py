@@ -156,7 +156,7 @@ class Worker:
                     "log = log.$(Cluster).$(Process)\nrequest_memory = 256\nrequest_disk = 4096\n")
         found = []
         for text, group in itertools.groupby(jobs):
-            said = run("runuser", "-u", user, "--", "condor_submit", "-terse", cwd=SHARE,
+            said = run("runuser", "-u", user, "--", "condor_submit", "-terse", cwd=SHARE, errors="surrogateescape",
                        input=f"{defaults}arguments = {text}\nqueue {(count := len(list(group)))}\n").stdout
             found += [Job(f"{said.split('.')[0]}.{number}", user) for number in range(count)]
         return found
@@ -168,7 +168,7 @@ class Worker:
         files = [file for folder in ("/run/runslot/runs", "/run/runslot/condor", "/run/runslot.keepers")
                  for file in Path(folder).glob("*")]
         claims = read("/run/runslot/node").splitlines()[1:-1]
-        return [*files, *claims, *envelopes(), *pids_of("runslot-keeper|runslot-monitor")]
+        return [*files, *claims, *envelopes(), *pids_of("runslot-monitor")]
 
     def clear(self) -> None:
         run("condor_rm", "-all", check=False)

@@ -225,7 +225,10 @@ def test_a_jobs_own_cgroups_are_kept_and_hurt_no_neighbour(node):
     assert sets() == [{CPUS[0]}, {CPUS[1]}, set(CPUS[:2]), set()]
     owner = node.start(shares=100)
     assert sets() == [set(CPUS[:2]) - owner.cpus()] * 3 + [set()]
-    node.start(shares=100)
+    owner.delete()
+    assert sets() == [{CPUS[0]}, {CPUS[1]}, set(CPUS[:2]), set()]
+    for _ in range(2):
+        node.start(shares=100)
     job.update(cpu={"shares": 100})  # finds no room, and is capped
     assert job.quota() == quota_in(own["cpu"] / "wide") == 1
 

@@ -214,6 +214,8 @@ def test_damaged_state_is_rebuilt_and_jobs_keep_their_cpus(node, damage):
     own = job.cpus()
     if damage == "everything":
         shutil.rmtree(node.state)
+        node.state.mkdir()
+        until(lambda: job.run_key() in read(node.state / "node"))  # its supervisor has the only other copy
     for file in node.state.glob(damage):
         file.write_bytes(file.read_bytes()[:-9] + b"\0\xff")
     assert node.start(shares=100).cpus() == BOTH - own

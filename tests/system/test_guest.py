@@ -41,9 +41,8 @@ def test_a_cpu_taken_offline_is_replaced(node):
     online = CPU_FOLDER / f"cpu{lost}/online"
     online.write_text("0")
     try:
-        assert cpu_set(node.summary()["cpus"]) == set(range(8)) - {lost}
-        until(lambda: node.summary() and victim.cpus() == {4, 5, 6} - kept - {lost})
-        assert bystander.cpus() == kept
+        until(lambda: victim.cpus() == {4, 5, 6} - kept - {lost}, limit=20)  # with no call of ours
+        assert bystander.cpus() == kept and cpu_set(node.summary()["cpus"]) == set(range(8)) - {lost}
     finally:
         online.write_text("1")
     assert cpu_set(node.summary()["free"]) == {lost} or not V2  # v1 never gives a parent its CPU back

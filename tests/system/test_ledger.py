@@ -123,15 +123,6 @@ def test_metrics_pass_promtool_and_survive_pruning(node, needs):
     run("promtool", "check", "metrics", input=file.read_text())
 
 
-def test_a_ledger_from_a_later_release_still_takes_records(node):
-    node.start("").finish()
-    until(lambda: not node.helpers("monitor"))
-    run("sqlite3", node.ledger, "ALTER TABLE runs ADD future; CREATE TABLE more (x); PRAGMA user_version = 99")
-    node.start("").finish()
-    until(lambda: len(stored(node)) == 2)
-    assert run("sqlite3", node.ledger, "PRAGMA user_version").stdout == "99\n"
-
-
 @pytest.mark.parametrize("release", sorted((SOURCE / "tests/data/releases").glob("*")), ids=lambda at: at.name)
 def test_what_a_release_stored_still_opens(node, release):
     """The state was copied with a job running and a record waiting, so this is also a reboot."""

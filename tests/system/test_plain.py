@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from harness.machine import V2, cgroups_of, cpu_seconds_in, cpu_set, kill, read, run, until
+from harness.machine import V2, cgroups_of, cpu_seconds_in, cpu_set, kill, read, run, until, wait_for_exit
 from harness.pool import assert_same_figures
-from harness.worker import (APPTAINER, COMPLETED, DOCKER, HELD, IMAGE, JOB, SHARE, WITH_APPTAINER, Worker, ads,
-                            envelopes, pids_of, rows)
+from harness.worker import (APPTAINER, COMPLETED, CONFIG, DOCKER, HELD, IMAGE, JOB, SHARE, WITH_APPTAINER, Worker,
+                            ads, envelopes, pids_of, rows)
 
 pytestmark = pytest.mark.plain
 EXECUTE, TERMINATED, ON_HOLD = 1, 5, 12  # in a job's event log
@@ -45,7 +45,8 @@ exit 3
 
 
 def faults():
-    return list(Path("/run/runslot").glob("fault*"))
+    """The marks that close the gate. A change of the config makes one lapse."""
+    return [mark for mark in Path("/run/runslot").glob("*fault") if mark.stat().st_mtime > CONFIG.stat().st_mtime]
 
 
 def what_jobs_notice(worker):
@@ -138,13 +139,12 @@ class Arrivals:
 
 
 def processes_of(job, state="running"):
-    """Its starter, keeper, monitor and first process."""
+    """Its starter, supervisor and first process."""
     key = job.live(state)["run"]
     (first,) = [pid for pid in pids_of("job|runslot-job") if key in read(f"/proc/{pid}/cgroup")]
     starter = int(read(f"/proc/{first}/stat").split()[3])
-    keeper = int(re.search(r"TracerPid:\s+(\d+)", read(f"/proc/{starter}/status"))[1])
-    (monitor,) = [pid for pid in pids_of("runslot-monitor") if int(read(f"/proc/{pid}/stat").split()[3]) == keeper]
-    return {"starter": starter, "keeper": keeper, "monitor": monitor, "first": first}
+    supervisor = int(re.search(r"TracerPid:\s+(\d+)", read(f"/proc/{starter}/status"))[1])
+    return {"starter": starter, "supervisor": supervisor, "first": first}
 
 
 @pytest.mark.v1
@@ -162,6 +162,8 @@ def test_a_job_notices_nothing_but_its_grant(worker):
     assert records["memory"]["memory"]["oom_kills"] > 0 and records["no interpreter"]["status"] == "failed"
     assert_same_figures(jobs["probe"].in_pool(), records["probe"])
     assert jobs["memory"].in_pool()["memory"]["verdict"] == "oom"
+    # The starter reports this hold before it reads our figures.
+    assert (records["memory"]["job"]["delivered"], jobs["memory"].ad().get("RunslotFinalUsage", 0)) == (False, 0)
 
 
 @pytest.mark.v1
@@ -227,12 +229,79 @@ def test_short_jobs_have_their_true_usage_in_the_history(worker, request):
     until(lambda: len(ads("condor_history", cluster)) == len(jobs), pause=1)
     history = ads("condor_history", cluster)
     worker.clear()
-    records = {record["job"]["id"]: record for record in rows("history", "--all")}
+    records, in_pool = ({record["job"]["id"]: record for record in rows("history", "--job", cluster, *flags)}
+                        for flags in ([], ["--pool"]))
     for ad in history:
         record = records[f"{cluster}.{ad['ProcId']}"]
+        assert_same_figures(in_pool[record["job"]["id"]], record)
+        assert (record["suspended_seconds"], ad["RunslotFinalUsage"]) == (0, 1)
         total = totals[f"runslot-{record['run']}"]
         assert ad["RunslotCpuSecondsUsage"] + record["cpu"]["setup_seconds"] == approx(total, abs=0.01 * total + 0.05)
         assert ad["RunslotCpuSecondsUsage"] == record["cpu"]["seconds"] > 0.6 and record["job"]["delivered"]
+
+
+def test_the_startd_cannot_replace_a_jobs_last_figures(worker):
+    """Its PostCmd keeps the starter from reading them, while the startd writes its own file again."""
+    go = worker.signal_file()
+    after = worker.script(f"touch {go}.ended; {JOB} await {go}; ls -d .update.ad.tmp/ >{go}.seen")
+    (job,) = worker.submit(f'sleep 3 allocate 100\nshould_transfer_files = yes\n+PostCmd = "{after}"')
+    until(Path(f"{go}.ended").exists, pause=0.5)
+    (file,) = Path("/var/lib/condor/execute").glob("dir_*/.update.ad")
+    before = file.stat().st_mtime_ns
+    run("condor_update_machine_ad", "/dev/stdin", input="Nudged = true\n")
+    until(lambda: "for writing update ad" in read("/var/log/condor/StartLog") or file.stat().st_mtime_ns != before)
+    assert file.stat().st_mtime_ns == before
+    go.touch()
+    assert_same_figures(job.wait().outcome() and job.in_pool(), job.records()[0])
+    assert not (SHARE / ".update.ad.tmp").exists()
+
+
+def test_a_job_keeps_its_figures_and_its_name_whatever_it_does(worker):
+    locked = worker.script(f"sleep 3; {JOB} burn 1; chmod 500 $_CONDOR_SCRATCH_DIR")
+    (job,) = worker.submit(f"x\nexecutable = {locked}")
+    (foreign,) = worker.submit('cpus\n+AccountingGroup = "caf\udce9.alice"')
+    assert job.outcome()["RunslotCpuSecondsUsage"] == job.records()[0]["cpu"]["seconds"] > 1
+    worker.clear()
+    assert [(record["job"]["owner"], record["job"]["group"]) for record in rows("history", "--job", foreign.id)] == \
+        [("alice", "caf\ufffd")]
+
+
+def test_figures_reach_a_scratch_folder_that_only_the_starter_can_see(worker):
+    """As one on LVM, from HTCondor 24.3."""
+    setup = Path("/etc/condor/config.d/99-runslot.conf")
+    text = setup.read_text()
+    real = re.search(r"RUNSLOT_REAL_STARTER = (.*)", text)[1]
+    hiding = worker.script("""#!/bin/bash
+        exec unshare --mount bash -c 'mount -t tmpfs -o mode=755,uid=$(id -u condor) lvm $_CONDOR_EXECUTE &&
+                                      exec "$@"' bash %s "$@" """ % real)
+    go = worker.signal_file()
+    setup.write_text(text.replace(f"= {real}", f"= {hiding}"))
+    try:
+        with site_setting("STARTER_UPDATE_INTERVAL = 3\nSTARTER_INITIAL_UPDATE_INTERVAL = 3"):
+            (job,) = worker.submit(f"burn 0.3 cpus await {go} burn 1")
+            job.cpus()
+    finally:
+        setup.write_text(text)
+    assert not list(Path("/var/lib/condor/execute").glob("dir_*"))
+    assert until(lambda: [ad for ad in [job.ad()] if "RunslotCpuSecondsUsage" in ad], pause=2)[0]["RunslotFinalUsage"] == 0
+    go.touch()
+    assert job.outcome()["RunslotCpuSecondsUsage"] == job.records()[0]["cpu"]["seconds"] > 1.3
+
+
+def test_a_hold_never_reaches_the_next_job_of_the_claim(worker):
+    go, folder = worker.signal_file(), Path("/run/runslot/condor")
+    whole_node = "request_cpus = 20"
+    bad, good = worker.submit(f"x\nexecutable = {worker.script('#!/nowhere')}\n{whole_node}", f"await {go}\n{whole_node}")
+    (hold,) = until(lambda: [text for text in map(read, folder.glob("[!.]*")) if "RunslotHoldTime" in text])
+    run("condor_rm", bad.id)
+    assert good.live()["job"]["slot"] in hold
+    # As if the next job had begun in the very second of the hold.
+    (folder / "late").write_text(re.sub(r"\b\d{10}\b", str(int(time.time())), hold))
+    (folder / "late").chmod(0o644)
+    time.sleep(8)  # the startd looks at its policy every 2 s
+    (folder / "late").unlink()
+    go.touch()
+    assert good.outcome()["JobStatus"] == COMPLETED
 
 
 def test_a_busy_job_has_its_cpus_usage(worker):
@@ -326,6 +395,30 @@ def test_rules_and_modes_apply(worker):
     assert ad["JobStatus"] == HELD and "window.allow_jobs" in ad["HoldReason"] and not greedy.found()
 
 
+@pytest.mark.v1
+def test_a_job_that_is_left_alone_keeps_its_weight(worker):
+    worker.configure(rules=[{"match": {"uid": pwd.getpwnam("bob").pw_uid}, "mode": "off"}])
+    (job,) = worker.submit("cpus sleep 600\nrequest_cpus = 8", user="bob")
+    assert len(job.cpus()) == 8
+    (envelope,) = envelopes()
+    assert read(envelope / ("cpu.weight" if V2 else "cpu.shares")) == "800\n"
+
+
+def test_a_stalled_system_bus_keeps_no_plain_job_away(worker):
+    run("systemctl", "kill", "--signal=STOP", "dbus")
+    try:
+        container = subprocess.Popen(["docker", "run", "--rm", "--network=none", "busybox:node", "true"])
+        until(faults, pause=1)
+    finally:
+        run("systemctl", "kill", "--signal=CONT", "dbus")
+    assert container.wait(timeout=120) != 0
+    try:
+        ad = until(lambda: [ad for ad in [worker.machine()] if not ad["RunslotHealthy"]], pause=1)[0]
+        assert ad["RunslotHealthyForPlainJobs"] and worker.submit("cpus")[0].outcome()["ExitCode"] == 0
+    finally:
+        worker.configure()
+
+
 @pytest.mark.parametrize("mode", ["observe", "off"])
 def test_jobs_run_with_a_broken_config_unless_it_enforces(worker, mode):
     worker.configure(mode=mode, placment="pinned")
@@ -347,7 +440,7 @@ def test_a_faulty_node_leaves_a_job_in_the_queue(worker):
     assert (job.outcome()["ExitCode"], job.ad().get("NumHolds", 0)) == (0, 0)
 
 
-def test_a_job_can_neither_forge_its_grant_nor_disturb_a_keeper(worker):
+def test_a_job_can_neither_forge_its_grant_nor_disturb_a_supervisor(worker):
     forge = worker.script('sed -i "s/^Cpus = .*/Cpus = 200/" $_CONDOR_MACHINE_AD; '
                           'echo ClusterId = 9 >$_CONDOR_JOB_AD; :')
     go = worker.signal_file()
@@ -416,27 +509,29 @@ def test_ssh_sessions_and_interactive_jobs_are_inside_the_grant(worker):
 @pytest.mark.v1
 def test_no_job_is_lost_when_a_running_jobs_helper_is_killed(worker):
     go = worker.signal_file()
-    jobs = dict(zip(["starter", "keeper", "monitor"], worker.submit(*[f"burn 0.3 cpus await {go}"] * 3)))
+    jobs = dict(zip(["starter", "supervisor"], worker.submit(*[f"burn 0.3 cpus await {go}"] * 2)))
     for name, job in jobs.items():
         job.cpus()
         kill(processes_of(job)[name])
     until(lambda: jobs["starter"].events().count(EXECUTE) == 2, limit=300, pause=1)
+    assert {processes_of(job)["supervisor"] for job in jobs.values()} == set(pids_of("runslot-.*"))
     go.touch()
     for name, job in jobs.items():
         assert (job.outcome()["JobStatus"], job.ad()["ExitCode"]) == (COMPLETED, 0)
     worker.clear()
-    assert [len(job.records()) for job in jobs.values()] == [2, 1, 1]  # one for each time that it ran
+    assert [len(job.records()) for job in jobs.values()] == [2, 1]  # one for each time that it ran
+    assert [record["job"]["delivered"] for job in jobs.values() for record in job.records()] == [False, True, True]
     assert all(record["cpu"]["seconds"] > 0.25 for job in jobs.values() for record in job.records())
 
 
-def test_no_job_is_lost_when_a_waiting_jobs_wrapper_or_keeper_is_killed(worker):
+def test_no_job_is_lost_when_a_waiting_jobs_wrapper_or_supervisor_is_killed(worker):
     arrivals = Arrivals(worker, "cpus", "cpus")
     with a_window("--freeze") as holder:
         holder.stdout.readline()
         arrivals.go.touch()
-        for name, job in zip(["first", "keeper"], arrivals.jobs):
+        for name, job in zip(["first", "supervisor"], arrivals.jobs):
             kill(processes_of(job, "waiting")[name])
-        until(lambda: not pids_of("condor_starter"), pause=1)
+        until(lambda: not pids_of("condor_starter") and not rows("status"), pause=1)
     for job in arrivals.jobs:
         assert (job.outcome()["ExitCode"], len(job.cpus()), job.ad().get("NumHolds", 0)) == (0, 1, 0)
 
@@ -461,6 +556,37 @@ def test_a_restart_of_htcondor_loses_nothing_and_stops_the_procds_counter(worker
     assert [record["status"] for record in job.records(2)] == ["finished"] * 2
 
 
+@pytest.mark.v1
+def test_a_job_ends_when_htcondor_starts_again_though_its_helpers_were_killed(worker):
+    worker.configure(rules=[{"match": {"uid": pwd.getpwnam("bob").pw_uid}, "mode": "off"}])
+    jobs = [job for user in ("alice", "bob") for job in worker.submit("cpus sleep 600", user=user)]
+    for job in jobs:
+        job.cpus()
+    for pid in pids_of("runslot-monitor"):
+        kill(pid)
+    orphans = pids_of("job")
+    run("systemctl", "kill", "--signal=KILL", "condor")
+    run("systemctl", "stop", "condor")
+    worker.start()
+    assert [wait_for_exit(pid, 20) for pid in orphans] == [True, True]
+
+
 def test_doctors_trial_fails_when_plain_jobs_would(worker):
     with site_setting("USER_JOB_WRAPPER = /nowhere"):
         assert "did not run a trial job" in run("runslot", "doctor", check=False).stdout
+
+
+def test_slots_with_a_prefix_and_more_cpus_than_a_weight_can_say(worker):
+    slots = "NUM_CPUS = 160\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = true\n"
+    modest = worker.script('sed -i "s/^Cpus = .*/Cpus = 1/" $_CONDOR_MACHINE_AD')
+    with site_setting(f"{slots}SLOT_TYPE_1_NAME_PREFIX = gpu\nCLAIM_WORKLIFE = 0\n"):
+        run("condor_restart", "-fast", "-daemon", "startd")
+        until(lambda: worker.machine().get("Name", "").startswith("gpu1@"), pause=1)
+        wide, forger, missing, docker = worker.submit(
+            "cpus\nrequest_cpus = 150", f'sleep 5\nrequest_cpus = 150\n+PreCmd = "{modest}"',
+            f"x\nexecutable = {worker.script('#!/nowhere')}", f"cpus\n{DOCKER}")
+        assert missing.outcome()["JobStatus"] == HELD
+        records = [job.wait().records()[0] for job in (wide, forger, docker)]
+    assert [(record["grant"]["shares"], record["job"]["slot"][:5], record["job"]["delivered"]) for record in records] == \
+        [(15000, "gpu1_", True)] * 2 + [(100, "gpu1_", True)]
+    assert [record["grant"]["cpus"] for record in records[:2]] == [8, 8]

@@ -407,7 +407,7 @@ def test_a_job_ends_in_its_callers_time_when_the_startd_does_not_answer(pool, en
     assert len(pool.history(cluster, 1)) == 1
 
 
-def test_upgrade_and_downgrade_lose_nothing_and_removal_keeps_the_ledger(pool):
+def test_an_upgrade_loses_nothing_and_removal_keeps_the_ledger(pool):
     run("dpkg-deb", "--raw-extract", pool.folder / "runslot.deb", pool.folder / "next")
     run("sed", "-i", "s/^Version: .*/Version: 99/", pool.folder / "next/DEBIAN/control")
     run("dpkg-deb", "-Znone", "--build", pool.folder / "next")
@@ -420,8 +420,12 @@ def test_upgrade_and_downgrade_lose_nothing_and_removal_keeps_the_ledger(pool):
     (pool.root / "etc/condor/config.d" / released.name).write_text(
         released.read_text().replace(" --runslot-config=/etc/site/runslot.json", "").rpartition("\nDOCKER_EXTRA")[0])
     assert "RUNSLOT_HOOK" in pool("condor_config_val", "-dump", "HOOK").stdout and "not as this" in diagnosis(pool)
-    for package in "next.deb", "runslot.deb":
-        pool("dpkg", "-i", package)
+    run("sed", "-i", "s/^format=[0-9]*/format=99/", pool.folder / "next/DEBIAN/preinst")
+    run("dpkg-deb", "-Znone", "--build", pool.folder / "next", pool.folder / "other-format.deb")
+    installed = pool("dpkg", "--status", "runslot").stdout
+    assert "Drain the node first" in pool("dpkg", "-i", "other-format.deb", check=False).stderr
+    assert pool("dpkg", "--status", "runslot").stdout == installed
+    pool("dpkg", "-i", "next.deb")
     assert "RUNSLOT" not in pool("condor_config_val", "-dump", "HOOK").stdout
     assert monitor in pool("pgrep", "--list-full", "runslot-monitor").stdout
     assert "still run through runslot" in pool("dpkg", "-r", "runslot", check=False).stderr

@@ -41,9 +41,11 @@ def bare_node():
 def test_the_readme_takes_a_node_from_nothing_to_pinned_jobs_and_back(bare_node, source):
     worker, near = bare_node, gpu_cpus()
     run(*(["dpkg", "-i", DEB] if source == "deb" else ["cp", "-r", FROM_CLONE, "/usr"]))
-    said = run("sh", "-ec", OBSERVE, cwd="/", check=False, timeout=600)
+    said = run("sh", "-ec", OBSERVE, cwd="/", check=False, timeout=600, umask=0o027)
     assert not re.search(r"(?m)^error", said.stdout) and said.stdout.count("was recorded") == 2, said
     assert cpu_set(findings(docker_run())["cpus"]) == ALL
+    until(lambda: worker.machine().get("RunslotOpen"), pause=1)
+    assert [worker.machine()[f"Runslot{key}"] for key in ("Mode", "Healthy", "Reason")] == ["observe", True, ""]
     run("sh", "-ec", ENFORCE, cwd="/")
     for name, cpus in near.items():
         assert cpu_set(findings(docker_run("--device", f"/dev/dri/{name}"))["cpus"]) < cpus
@@ -60,7 +62,7 @@ def test_the_readme_takes_a_node_from_nothing_to_pinned_jobs_and_back(bare_node,
         (record,) = job.wait().records()
         assert (record["kind"], cpu_set(record["grant"]["cpuset"]), len(job.cpus())) == (kind, job.cpus(), 1)
 
-    until(lambda: len(rows("status")) == len(list(Path("/run/runslot.keepers").iterdir())) == 1)
+    until(lambda: len(rows("status")) == len(list(Path("/run/runslot.keepers").glob("*[0-9]"))) == 1)
     if source == "deb":
         assert "runslot " not in run("dpkg", "--remove", "runslot").stdout.split("\n", 2)[2]
     else:

@@ -10,8 +10,8 @@ import time
 import pytest
 from pytest import approx
 
-from harness.machine import (CPUS, HELPERS, SYSTEMD, cpu_set, kill, read, run, signal_child_first, until, uptime,
-                             wait_for_exit)
+from harness.machine import (CPUS, HELPERS, SYSTEMD, V2, cpu_set, kill, read, run, signal_child_first, until,
+                             uptime, wait_for_exit)
 from harness.node import findings
 
 JOB = HELPERS / "job"
@@ -300,6 +300,13 @@ def test_bad_input_gets_one_line_and_leaves_nothing(node, args, code, words):
     (line,) = result.stderr.splitlines()
     assert result.returncode == code and words in line and "; " in line
     assert not [each for each in node.leftovers() if "/spool/" not in each and each != "runslot-monitor"]
+
+
+@pytest.mark.guest("runc+systemd")
+@pytest.mark.v1
+def test_systemd_takes_no_command_back_into_its_callers_unit(node):
+    probe = ["grep", "-q", "^0::.*runslot_" if V2 else "cpu[,:].*runslot_", "/proc/self/cgroup"]
+    assert {result_of(node, "--cpus=1", "--", *probe).returncode for _ in range(3 if V2 else 25)} == {0}
 
 
 def test_a_caller_who_is_not_root_is_told_so(node):

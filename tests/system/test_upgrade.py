@@ -1,97 +1,55 @@
-"""This build and the last release, each taking over the other's running jobs."""
-import itertools
-import os
-import shutil
-import subprocess
+"""Programs that were installed over jobs of another format of state_dir."""
+import json
+import signal
 
 import pytest
 
-from harness.machine import BIN, CPUS, SOURCE, kill, read, run, until
-
-pytestmark = pytest.mark.heavy
-RELEASE = "e44bc66"
-PROGRAMS = "runslot", "runslot-hook", "runslot-runtime"
+from harness.machine import BIN, SOURCE, kill, read, run, until, wait_for_exit
 
 
-@pytest.fixture(scope="module")
-def released(needs):
-    needs("git", "cmake")
-    if run("git", "-C", SOURCE, "cat-file", "-e", RELEASE, check=False).returncode != 0:
-        pytest.skip("needs a clone with its history")
-    folder = SOURCE / "build" / RELEASE
-    if not folder.exists():
-        folder.mkdir()
-        run("git", "-C", SOURCE, "archive", f"--output={folder}/source.tar", RELEASE)
-        run("tar", "-C", folder, "-xf", folder / "source.tar")
-    run("cmake", "-S", folder, "-B", folder / "build", "-GNinja", "-DCMAKE_BUILD_TYPE=None", "-DBUILD_TESTING=OFF")
-    run("cmake", "--build", folder / "build", timeout=1200)
-    return folder / "build/bin"
+def as_of_another_release(node):
+    """Its supervisors are stopped, since a real one would be of that release too."""
+    for pid in node.helpers("monitor"):
+        kill(pid, signal.SIGSTOP)
+    (node.state / "format").unlink()
+    (node.state / "node").write_text(read(node.state / "node").replace("runslot-node-2", "runslot-node-1"))
+    for file in [*node.state.glob("runs/*"), *node.ledger.parent.glob("*.running/*")]:
+        file.write_text(read(file).replace('"format":2,', ""))
 
 
-def install(node, source):
-    """As a package manager does: by rename, under whatever runs."""
-    folder = node.folder / "bin"
-    folder.mkdir(exist_ok=True)
-    for name in PROGRAMS:
-        os.rename(shutil.copy(source / name, folder / "new"), folder / name)
-    node.wrapper[0], node.program[0] = folder / "runslot-runtime", folder / "runslot"
+def test_its_jobs_are_left_alone_and_no_other_is_admitted_until_they_end(node):
+    node.configure(usage={"sample_seconds": 0.1})
+    old = node.start("burn 0.3 sleep 600", shares=100)
+    until(lambda: list(node.ledger.parent.glob("*.running/[!.]*")))
+    created = node.bundle("time began", shares=100).create()
+    as_of_another_release(node)
+
+    def files():
+        return {file: file.read_bytes() for file in node.state.rglob("*") if file.is_file()}
+    before, cpus = files(), old.cpus()
+    assert "another release of runslot" in node.bundle(shares=100).refusal()
+    assert "another release" in node.summary()["fault"] and node.metrics()["node_healthy"] == 0
+    assert node.cli("exclusive", "--", "true", check=False).returncode == 125
+    for verb in "pause", "resume":
+        old.call(verb)
+    assert "began" in created.start().wait().found() and old.cpus() == cpus
+    created.call("delete")
+    assert before.items() <= files().items()
+
+    old.call("kill", "KILL")
+    assert wait_for_exit(old.pid)
+    old.call("delete")
+    for pid in node.helpers("monitor"):
+        kill(pid)
+    assert len(node.start(shares=200).cpus()) == 2 and node.summary()["fault"] is None
+    assert node.record(old.id)["status"] == "lost"
 
 
-def assert_one_owner(*cpus):
-    assert all(len(each) == 1 for each in cpus) and not any(a & b for a, b in itertools.combinations(cpus, 2))
-
-
-def window(node):
-    holder = node.spawn("exclusive", "--freeze", "--", "sh", "-c", "echo open; read line", stdin=subprocess.PIPE)
-    holder.stdout.readline()
-    return holder
-
-
-@pytest.mark.parametrize("direction", ["upgrade", "rollback"])
-def test_containers_go_on_under_the_other_release(node, released, direction):
-    first, second = (released, BIN) if direction == "upgrade" else (BIN, released)
-    install(node, first)
-    leaving, staying, overflowing = [node.start(f"await /share/{name} burn 0.1", shares=100) for name in "abb"]
-    monitors = set(node.helpers("monitor"))
-    holder = window(node)
-    waiting = node.start("time began await /share/b")
-    install(node, second)
-    assert [row["state"] for row in node.rows("status")] == ["frozen"] * 3 + ["waiting"]
-    kill(holder.pid)
-    until(waiting.found)
-    newcomer = node.start("await /share/b", shares=100)
-    (node.share / "a").touch()  # the first release's monitor frees its CPU
-    until(lambda: len(overflowing.cpus()) == 1 and overflowing.quota() is None)
-    assert_one_owner(staying.cpus(), overflowing.cpus())
-    window(node).communicate("\n")
-    assert len(monitors & set(node.helpers("monitor"))) >= 2 and newcomer.live()["state"] == "overflow"
-    (node.share / "b").touch()
-    records = [job.finish() for job in (leaving, staying, overflowing, waiting, newcomer)]
-    assert len(node.records()) == 5 and all(record["timeline"] and record["exit_code"] == 0 for record in records)
-    install(node, BIN)
-
-
-@pytest.mark.parametrize("monitor", ["alive", "killed"])
-def test_the_last_release_erases_nothing_of_a_command(node, released, monitor):
-    install(node, released)
-    leaving, staying = node.start(shares=100), node.start(shares=100)
-    old_monitors = set(node.helpers("monitor"))
-    install(node, BIN)
-    command = node.job("--cpus=1", "--", "sh", "-c", "echo $$; read line", stdin=subprocess.PIPE)
-    pid, key = int(command.stdout.readline()), node.rows("status")[2]["run"]
-    kill(leaving.pid)  # its monitor promotes the command, and rewrites that run's file
-    until(lambda: len(os.sched_getaffinity(pid)) == 1)
-    assert_one_owner(os.sched_getaffinity(pid), staying.cpus())
-    assert node.rows("status")[1]["kind"] == "command"
-
-    install(node, released)
-    if monitor == "killed":  # the old release then stands in for it, and makes the record
-        kill(*set(node.helpers("monitor")) - old_monitors)
-        node.summary()
-    window(node).communicate("\n")
-    assert node.start(shares=100).cpus() == set(CPUS[:2]) and '"kind"' not in read(node.state / "runs" / key)
-    command.communicate("\n", timeout=20)
-    until(lambda: node.summary() and not os.listdir(node.state / "spool"))
-    install(node, BIN)
-    assert [(record["kind"], record["grant"]["promoted"]) for record in node.records() if record["run"] == key] == \
-        [("command", True)]
+@pytest.mark.parametrize("installed, jobs, code", [("other", "{}", 1), ("other", "", 0), ("same", "{}", 0)])
+@pytest.mark.parametrize("word", ["upgrade", "2"], ids=["dpkg", "rpm"])
+def test_the_package_refuses_an_upgrade_under_them(tmp_path, word, installed, jobs, code):
+    answer = f'exec {BIN}/runslot "$@"' if installed == "same" else "exit 2"
+    (tmp_path / "runslot").write_text(f'#!/bin/sh\n[ $1 = status ] && exec echo {json.dumps(jobs)}\n{answer}\n')
+    (tmp_path / "runslot").chmod(0o755)
+    said = run(SOURCE / "packaging/preinst", word, env={"PATH": f"{tmp_path}:/usr/bin"}, check=False)
+    assert (said.returncode, "condor_off -peaceful" in said.stderr) == (code, bool(code))

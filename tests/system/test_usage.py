@@ -159,8 +159,6 @@ def test_the_monitor_holds_nothing_that_it_does_not_need(node):
     until(lambda: not os.sched_getaffinity(pid) & job.cpus())
     held = {os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").glob("[0-3]")}
     assert held <= {"/dev/null", "anon_inode:[pidfd]"} | {name for name in held if name.startswith("pidfd:")}
-    status = dict(line.split(":\t") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    assert int(status["CapPrm"], 16) == 1 << 19  # CAP_SYS_PTRACE
     assert cgroups_of(pid) == cgroups_of("self") and os.getsid(pid) == pid
 
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pytest import approx
 
-from harness.machine import (CGROUPS, HELPERS, IN_GUEST, PATIENCE, V2, cgroups_of, cpu_seconds_in, kill, read, run,
+from harness.machine import (CGROUPS, HELPERS, IN_GUEST, PATIENCE, V2, cgroups_of, cpu_seconds_in, kill, read, removed, run,
                              until, uptime, wait_for_exit)
 from harness.node import findings
 
@@ -199,13 +199,11 @@ def test_a_waiting_job_that_is_paused_as_its_window_ends_runs_once_resumed(node,
             node.delete_all()
 
 
-@pytest.mark.parametrize("trouble", ["damaged", "damaged, with no monitor", "locked"])
+@pytest.mark.parametrize("trouble", ["damaged", "locked"])
 @pytest.mark.slow
 def test_a_start_that_cannot_be_noted_still_waits_for_the_window(node, window, trouble):
     job = node.bundle("time began", shares=100).create()
     closed = window().opened()
-    if "no monitor" in trouble:
-        kill(*job.monitors())
     with (node.state / "runs.lock").open("r+") as lock:
         if trouble == "locked":
             fcntl.lockf(lock, fcntl.LOCK_EX)
@@ -217,6 +215,24 @@ def test_a_start_that_cannot_be_noted_still_waits_for_the_window(node, window, t
     ended = uptime()
     closed.end()
     assert job.finish()["status"] == "finished" and job.found()["began"] > ended
+
+
+@pytest.mark.slow
+def test_a_job_whose_run_is_lost_with_its_supervisor_still_waits_for_the_window(node, window):
+    job = node.bundle("time began", shares=100).create()
+    envelopes = [at for at in node.parent.below() if "runslot" in at.name]
+    closed = window().opened()
+    kill(*job.monitors())
+    (node.state / "runs" / job.run_key()).write_text("{")
+    call = subprocess.Popen(node.command("start", job.id))
+    time.sleep(4)
+    assert not job.found()
+    ended = uptime()
+    closed.end()
+    assert call.wait(timeout=20) == 0 and job.wait().found()["began"] > ended
+    job.delete()
+    for envelope in envelopes:  # nothing knows of it any longer
+        until(lambda: removed(envelope))
 
 
 @pytest.mark.guest("runc+systemd")

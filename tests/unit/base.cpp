@@ -2,7 +2,7 @@
 #include "core/kernel/host.h"
 #include "core/kernel/process.h"
 #include "core/kernel/units.h"
-#include "core/oci/cgroups_path.h"
+#include "core/kinds/container/cgroups_path.h"
 #include "tests/unit/helpers.h"
 
 namespace runslot {

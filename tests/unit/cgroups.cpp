@@ -1,7 +1,7 @@
 // The readers of cgroup files, on fake trees.
 #include "core/kernel/host.h"
 #include "core/kernel/totals.h"
-#include "core/lifecycle/confinement.h"
+#include "core/node/confinement.h"
 #include "tests/unit/helpers.h"
 
 namespace runslot {

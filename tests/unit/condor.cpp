@@ -1,9 +1,11 @@
 #include <csignal>
 
 #include "core/condor/ads.h"
-#include "core/condor/plain_policy.h"
+#include "core/condor/identity.h"
 #include "core/condor/startd_config.h"
-#include "core/condor/trust.h"
+#include "core/kernel/envelope.h"
+#include "core/kinds/plain/plain_policy.h"
+#include "core/kinds/plain/trust.h"
 #include "tests/unit/helpers.h"
 
 namespace runslot {
@@ -55,15 +57,14 @@ TEST(Starter, PutsItsJobBesideItsUnitOrUnderTheSitesBase) {
 
 TEST(Trust, TakesOnlyAProcessInTheEnvelopeForTheJob) {
   using enum Caller;
-  // The facts are: the starter's child, in the envelope, named so, may be moved, a job runs.
+  // The facts are: in the envelope, named as the wrapper, may still be moved, a job is running.
   for (const auto& [facts, caller] : std::initializer_list<std::pair<CallerFacts, Caller>>{
-           {{false, true, true}, stranger},
-           {{true, false, false, true}, script},
-           {{true, true, false}, script},
-           {{true, false, true, true}, unknown},
-           {{true, false, true, false}, misplaced},
-           {{true, true, true}, job},
-           {{true, true, true, false, true}, visitor}}) {
+           {{false, false, true}, script},
+           {{true, false}, script},
+           {{false, true, true}, unknown},
+           {{false, true, false}, misplaced},
+           {{true, true}, job},
+           {{true, true, false, true}, visitor}}) {
     EXPECT_EQ(judgeCaller(facts), caller);
   }
 }
@@ -74,6 +75,49 @@ TEST(Trust, TakesTheSlotFromTheStartdsArguments) {
   EXPECT_EQ(slotInArguments({"-f", "-a", "14", "-slot-name", "slot3", "host"}), "slot3");
   EXPECT_EQ(slotInArguments({"-f", "-a", "../x"}), std::nullopt);
   EXPECT_EQ(slotInArguments({"-f", "-a"}), std::nullopt);
+}
+
+TEST(Trust, TakesASlotsCpusFromItsWeightUnlessNoWeightCouldSayThem) {
+  EXPECT_EQ(cpusOfSlot(800, std::nullopt), 8);
+  EXPECT_EQ(cpusOfSlot(100, 150), 150);
+  EXPECT_FALSE(isBeyondWeights(100) || isBeyondWeights(std::nullopt));
+}
+
+TEST(Trust, TakesAnAffinityFromTheStartdOrTheSite) {
+  std::map<std::string, std::string> site;
+  const auto assigned = [&](const Strings& environment, const char* slot) {
+    return assignedCpus(environment, slot, [&](const std::string& name) { return site[name]; });
+  };
+  EXPECT_EQ(assigned({}, "slot3"), std::nullopt);
+  EXPECT_EQ(assigned({"_CONDOR_STARTD_ASSIGNED_AFFINITY=1 , 0, 1"}, "slot3"), cpus("0-1"));
+  site["ENFORCE_CPU_AFFINITY"] = "True";
+  EXPECT_EQ(assigned({}, "gpu3_1"), cpus("2"));
+  site["SLOT3_CPU_AFFINITY"] = "4, 6 7";
+  EXPECT_EQ(assigned({}, "slot3"), cpus("4,6-7"));
+}
+
+TEST(Trust, CountsFiguresAsDeliveredOnlyIfTheShadowCouldTakeThem) {
+  EXPECT_TRUE(wasDelivered({.written = true, .starters_status = 0}));
+  EXPECT_FALSE(wasDelivered({.written = false, .starters_status = 0}));
+  EXPECT_FALSE(wasDelivered({.written = true, .oom_killed = true, .starters_status = 0}));
+  EXPECT_FALSE(wasDelivered({.written = true, .starters_status = SIGKILL}));
+}
+
+TEST(Trust, LetsNoAccountingGroupPassForAnotherAttribute) {
+  const SlotAd ad =
+      parseSlotAd("2\n256\n7.0\nalice@x\ns#7.0#1\ncaf\xe9.alice@x\n64\n9.9\n", "slot1");
+  EXPECT_EQ(std::tie(ad.cpus, ad.job.id, ad.job.owner, ad.job.group, ad.job.memory_bytes),
+            std::make_tuple(2, "7.0", "alice", "caf\xe9", 256U << 20));
+  EXPECT_EQ(parseSlotAd("2\n256\n7.0\nalice@x\ns\n" + std::string(1 << 20, '.'), "s")
+                .job.group.value()
+                .size(),
+            255);
+  EXPECT_EQ(parseSlotAd("2\n256\nundefined\n", "slot1").cpus, std::nullopt);
+}
+
+TEST(Trust, TakesNoCgroupOfAJobsOwnForAnotherJobsEnvelope) {
+  const std::string own(24, 'a');
+  EXPECT_EQ(ownerOfCgroup(fmt::format("0::/runslot-{}/leaf/runslot-{:b<24}", own, "")).run, own);
 }
 
 TEST(StartdConfig, RemembersItsChoices) {

@@ -1,6 +1,6 @@
 #include "core/policy/config.h"
 
-#include "core/oci/container.h"
+#include "core/kinds/container/container.h"
 #include "core/policy/request.h"
 #include "tests/unit/helpers.h"
 

@@ -4,7 +4,7 @@
 
 #include "cli/text/node_map.h"
 #include "core/kernel/hwloc.h"
-#include "core/oci/container.h"
+#include "core/kinds/container/container.h"
 #include "core/policy/job_gpus.h"
 #include "core/store/node_file.h"
 #include "tests/unit/helpers.h"

@@ -1,5 +1,5 @@
-#include "core/lifecycle/step.h"
-#include "core/store/state_dir.h"
+#include "core/run/step.h"
+#include "core/store/state_format.h"
 #include "tests/unit/helpers.h"
 
 namespace runslot {
@@ -29,6 +29,7 @@ runslot::Run runIn(Phase phase) {
   if (phase >= Phase::waiting) run = step(run, event::Start{}, closed()).run;
   if (phase >= Phase::starting) run = step(run, event::Check{}, kOpen).run;
   if (phase >= Phase::running) run = step(run, event::Released{}, kOpen).run;
+  if (phase >= Phase::exited) run = step(run, event::Exited{}, kOpen).run;
   if (phase >= Phase::ended) run = step(run, event::Exit{}, kOpen).run;
   EXPECT_EQ(run.phase, phase);
   return run;
@@ -50,8 +51,13 @@ TEST(Lifecycle, MovesAsItsTableSays) {
     Effects effects;
     Outcome outcome = Outcome::done;
   } moves[] = {
-      {"created", admitted, event::Created{kInit}, closed(), created, {save}},
-      {"created and run", admitted, event::Created{kInit}, no_start_call, running, {save}},
+      {"created", admitted, event::Created{kInit}, closed(), created, {supervise, save}},
+      {"created and run",
+       admitted,
+       event::Created{kInit},
+       no_start_call,
+       running,
+       {supervise, save}},
       {"cannot wait",
        admitted,
        event::Created{kInit},
@@ -108,7 +114,18 @@ TEST(Lifecycle, MovesAsItsTableSays) {
        {},
        Outcome::out_of_turn},
       {"killed while awake", running, event::Killed{}, kOpen, running, {}},
-      {"exit", running, event::Exit{}, kOpen, ended, {record, save, free_cpus}},
+      {"supervisor lost", running, event::Unsupervised{}, kOpen, running, {supervise, save}},
+      {"already replaced", running, event::Unsupervised{kInit}, kOpen, running, {}},
+      {"job exited", running, event::Exited{}, kOpen, exited, {measure, save}},
+      {"frozen by HTCondor after its exit", exited, event::Check{}, paused, exited, {}},
+      {"restarted", exited, event::Restarted{}, kOpen, running, {save}},
+      {"never exited", running, event::Restarted{}, kOpen, running, {}, Outcome::out_of_turn},
+      {"exec failed", running, event::ExecFailed{5ms}, kOpen, exited, {measure, save}},
+      {"says so after its work", running, event::ExecFailed{3s}, kOpen, running, {}},
+      {"says so after an hour", running, event::ExecFailed{}, {.now = {{1h}}}, running, {}},
+      {"says so after its exit", exited, event::ExecFailed{}, kOpen, exited, {}},
+      {"exit", running, event::Exit{}, kOpen, ended, {measure, spool, save, free_cpus}},
+      {"delivered", ended, event::Delivered{true}, kOpen, ended, {save}},
       {"exit twice", ended, event::Exit{}, kOpen, ended, {free_cpus}},
       {"started too late", ended, event::Start{}, kOpen, ended, {}, Outcome::out_of_turn},
   };
@@ -155,37 +172,28 @@ TEST(Lifecycle, AJobThatCanWatchTheNodeDiesWithItsWindow) {
   }
 }
 
-TEST(RunFile, KeepsEachPhaseAndWhatItDoesNotKnow) {
+TEST(Lifecycle, AJobThatHasRunNeverCountsAsFailed) {
+  const runslot::Run again = step(runIn(Phase::exited), event::Restarted{}, kOpen).run;
+  EXPECT_TRUE(step(again, event::ExecFailed{}, kOpen).run.start);
+  EXPECT_TRUE(step(again, event::Exited{{.executed = false}}, kOpen).run.start);
+  EXPECT_FALSE(step(runIn(Phase::running), event::ExecFailed{}, kOpen).run.start);
+}
+
+TEST(Lifecycle, AWindowThawsNothingThatTheNextHasFrozen) {
+  const runslot::Run frozen = step(runIn(Phase::running), event::Freeze{"window"}, closed()).run;
+  EXPECT_THAT(step(frozen, event::WindowEnds{"earlier"}, closed()).effects, IsEmpty());
+  EXPECT_THAT(step(frozen, event::WindowEnds{"window"}, closed()).effects,
+              ElementsAre(Effect::thaw, Effect::save));
+}
+
+TEST(RunFile, KeepsEachPhaseAndIsReadOnlyInItsOwnFormat) {
   for (const Phase phase : {Phase::admitted, Phase::created, Phase::waiting, Phase::starting,
-                            Phase::running, Phase::ended}) {
-    runslot::Run run = runIn(phase);
-    if (run.ended()) run.record.emplace();
-    Json stored = run;
-    stored["from_a_later_release"] = {1, 2};
-    EXPECT_EQ(stored.get<runslot::Run>().phase, phase);
-    EXPECT_EQ(Json(stored.get<runslot::Run>())["from_a_later_release"], Json({1, 2}));
+                            Phase::running, Phase::exited, Phase::ended}) {
+    Json stored = storedForm(runIn(phase));
+    EXPECT_EQ(runslot::runIn(stored).value().phase, phase);
+    stored.erase("format");
+    EXPECT_FALSE(runslot::runIn(stored));
   }
-}
-
-TEST(RunFile, PutsNewerFactsOutOfTheLastReleasesReach) {
-  const TempTree tree({{"facts/key", R"({"later": 1})"}});
-  const StateDir dir(tree.root());
-  dir.prepare();
-  dir.saveRun({.key = "key", .kind = Kind::command, .parent = kInit});
-  EXPECT_FALSE(readStored(dir.runFile("key")).value().contains("kind"));
-  EXPECT_EQ(readStored(dir.factsFile("key")).value()["later"], 1);
-  EXPECT_EQ(dir.loadRun("key").value().kind, Kind::command);
-  EXPECT_EQ(dir.loadRun("key").value().parent, kInit);
-}
-
-TEST(RunFile, ForgetsTheExitOfAJobThatStartsAgain) {
-  const TempTree tree;
-  const StateDir dir(tree.root());
-  dir.prepare();
-  dir.saveRun({.key = "key", .kind = Kind::plain, .last_exit = LastExit{.code = 85}});
-  EXPECT_EQ(dir.loadRun("key").value().last_exit->code, 85);
-  dir.saveRun({.key = "key", .kind = Kind::plain});
-  EXPECT_FALSE(dir.loadRun("key").value().last_exit);
 }
 
 }  // namespace

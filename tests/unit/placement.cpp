@@ -160,13 +160,6 @@ TEST(NodeState, AnyChangedByteIsNoticed) {
   }
 }
 
-TEST(NodeState, KeepsWhatALaterReleaseHasAdded) {
-  const std::string body =
-      "runslot-node-1 m 0 1 later\nrun 7 pinned Zc 1000 1000   1 1 0 0 two words\n";
-  const std::string text = body + digest(body) + '\n';
-  EXPECT_EQ(formatNodeState(parseNodeState(text).value()), text);
-}
-
 TEST(NodeMap, Fits512CpusInto80Columns) {
   for (const char* shape :
        {"pack:2 [numa] l3:16 core:8 pu:2(indexes=2*256:1*2)", "l3:1 core:512 pu:1"}) {

@@ -140,6 +140,21 @@ TEST(PackedRecord, WhatWeCannotHavePackedIsNoRecord) {
   EXPECT_FALSE(unpackRecord(std::string(100'000, '[') + std::string(100'000, ']')));
 }
 
+TEST(JobAd, GivesTheWholeRecordThatAnEarlierReleasePacked) {
+  const Path release = RUNSLOT_TEST_DATA "/releases/0.2.0";
+  const std::string lines = readFile(release / "job.ad");
+  const std::string records = readFile(release / "records.jsonl");
+  JobAd ad;
+  for (const auto line : split(lines, '\n')) ad.takeLine(line);
+  Json stored = Json::parse(split(records, '\n').at(1));
+  for (const char* part : {"job", "host"}) stored.erase(part);
+  Json record = recordOfAd(ad, 0s);
+  dropNulls(record);
+  Json with_stored = record;
+  with_stored.merge_patch(stored);
+  EXPECT_EQ(with_stored, record);
+}
+
 TEST(JobAd, GivesOurRecordWithTheAdsNames) {
   const Json record = recordOfLines("AccountingGroup = \"physics.higgs.alice\"", endedRecord());
   for (const char* part : {"cpu", "memory", "grant", "ended", "run"})

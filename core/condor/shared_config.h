@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/store/config_source.h"
+
+// The startd's cron job runs as HTCondor's user, who cannot read a config that root wrote under a
+// strict umask. Root then leaves it a copy of the few settings that the machine ad shows.
+namespace runslot {
+
+// Brings that copy up to date, if the cron job needs one. Never throws.
+void shareConfig(const ConfigSource& source);
+
+// The config itself if we may read it, and else the copy. Without one, that is the defaults.
+[[nodiscard]] ConfigSource readableConfig(const ConfigSource& source);
+
+}  // namespace runslot

@@ -1,0 +1,113 @@
+#include "core/kinds/command/launch.h"
+
+#include <sys/wait.h>
+
+#include <cmath>
+
+#include "core/base/subprocess.h"
+#include "core/kernel/systemd.h"
+#include "core/node/calls.h"
+#include "core/node/finish.h"
+#include "core/policy/gate.h"
+#include "core/repair/intake.h"
+#include "core/supervisor/created.h"
+
+namespace runslot {
+namespace {
+
+// Under systemd the envelope is a sibling of Docker's containers, so that their weights compare.
+// Otherwise it is below the caller's cgroup on v1, and beside it on v2.
+Envelope locateCommand(const CgroupView& view, std::string_view run) {
+  if (systemdRuns()) return sliceBelow(view.root, "system", run);
+  // On v2 our own cgroup, having a process, can hand down no controller.
+  const bool beside_us = view.root.v2 && view.own.folders != view.root.folders;
+  return {.cgroup = (beside_us ? view.own.parent() : view.own).child(envelopeFolderName(run))};
+}
+
+Run draftCommand(const Config& config, const CommandRequest& asked) {
+  JobRequest request{.key = newKey(),
+                     .subject = subjectOf(asked.command),
+                     .job = {.owner = asked.owner},
+                     .cpus = {asked.cpus, asked.cpus > 0 ? asked.cpus : 1},
+                     .resources = {.memory_limit_bytes = asked.memory_bytes},
+                     .asks = asked.asks,
+                     .gpus = asked.gpus,
+                     .creator = Process::self(),
+                     .parent = Process::self()};
+  request.id = shortId(request.key);
+  // A fraction cannot be pinned, so a quota holds the job to it.
+  if (asked.cpus != std::floor(asked.cpus))
+    request.resources.quota_usec =
+        std::llround(asked.cpus * static_cast<double>(Quota{}.period_usec));
+  const CgroupView view = viewCgroups();
+  if (config.policyFor(request.subject).mode == Mode::enforce) requireControllers(view);
+  request.envelope = locateCommand(view, request.key);
+  return draftRun(config, std::move(request));
+}
+
+// On cgroup v1 a new slice makes systemd move the processes of the units beside it, from a list
+// that it may have read while the command was still in its caller's unit. Once systemd has answered
+// a call, it has no such list.
+void keepFromCallersUnit(const Envelope& envelope, pid_t command) {
+  if (envelope.cgroup.v2 || !envelope.underSystemd()) return;
+  pingSystemd(kLongestSystemdCall);
+  envelope.cgroup.moveHere(command);
+}
+
+// The first process has ended. Those that it has left may go on, unless the job was told to end.
+void awaitLastProcess(const StateDir& dir, const Run& run, SignalForwarder& first,
+                      bool was_killed) {
+  const Cgroup& cgroup = run.envelope.cgroup;
+  const auto empty = [&] { return !cgroup.populated(); };
+  for (Nanos pause = 1ms; !was_killed && !first.wasToldToEnd();
+       pause = std::min<Nanos>(2 * pause, 100ms)) {
+    if (empty()) return;
+    first.passOnSignal(pause);
+  }
+  cgroup.signalAll(SIGTERM);
+  if (waitUntil(2s, empty)) return;
+  cgroup.killAll();
+  tryExecute(dir, run.key, event::Killed{});
+  waitUntil(10s, empty);
+}
+
+}  // namespace
+
+Subject subjectOf(const Command& command) {
+  return {.uid = command.user ? command.user->uid : ::getuid(),
+          .gid = command.user ? command.user->gid : ::getgid(),
+          .kind = Kind::command};
+}
+
+CommandResult runAsJob(const Config& config, const CommandRequest& request,
+                       const std::function<void(const std::string&)>& on_wait) {
+  const StateDir dir(config.state_dir);
+  // If our caller left SIGCHLD ignored, we would get no status. The command inherits it as it was.
+  const sighandler_t on_sigchld = std::signal(SIGCHLD, SIG_DFL);
+  std::optional<HeldChild> child;
+  Run run;
+  try {
+    run = takeIn(config, draftCommand(config, request), [&](const Run& admitted) {
+      child.emplace(admitted, request.command, on_sigchld);
+      keepFromCallersUnit(admitted.envelope, child->pid());
+    });
+  } catch (const std::exception& error) {
+    noteRefusal(config, request.command.argv.front(), error);
+    throw;
+  }
+  // From here on, if we die or throw, the supervisor kills the job and cleans up.
+  noteCreated(dir, run.key, run.id, child->pid());
+  if (!requestStart(dir, run.key)) {
+    on_wait(whyClosedTo(dir.loadGate(), run).value_or("the node is closed"));
+    awaitRelease(dir, run, Process::of(child->pid()));
+  }
+  // It keeps the first process as a zombie, from which the supervisor reads the exit status.
+  SignalForwarder first(child->pid());
+  tryExecute(dir, run.key, event::CallEnded{});
+  child->release();
+  const int status = first.wait();
+  awaitLastProcess(dir, run, first, WIFSIGNALED(status));
+  return {status, finish(dir, run.key, {.ended = now(), .exit_code = exitCodeOf(status)})};
+}
+
+}  // namespace runslot

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+
+#include "core/kinds/command/child.h"
+#include "core/policy/config.h"
+
+namespace runslot {
+
+// What `runslot run` asks for.
+struct CommandRequest {
+  Command command;
+  double cpus = 0;                // 0 is no request
+  std::int64_t memory_bytes = 0;  // 0 is no limit
+  Asks asks;
+  Strings gpus;
+  std::string owner;
+};
+
+[[nodiscard]] Subject subjectOf(const Command& command);
+
+struct CommandResult {
+  int wait_status = 0;  // of its first process
+  std::optional<Record> record;
+};
+
+// Runs the command as a job, with our descriptors and signals, until its last process has ended.
+// `on_wait` is told why, if the job has to wait at the gate.
+[[nodiscard]] CommandResult runAsJob(const Config& config, const CommandRequest& request,
+                                     const std::function<void(const std::string&)>& on_wait);
+
+}  // namespace runslot

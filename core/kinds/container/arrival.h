@@ -1,0 +1,25 @@
+#pragma once
+
+#include "core/kinds/container/cgroups_path.h"
+#include "core/kinds/container/container.h"
+#include "core/kinds/container/container_kind.h"
+#include "core/kinds/container/rewrite.h"
+
+namespace runslot {
+
+// How a container reaches us, beside what its spec says.
+struct Arrival {
+  std::string id;
+  Driver driver = Driver::cgroupfs;
+  bool crun = false;
+  Process creator;
+  ContainerDetails details;
+  std::optional<Cgroup> adopted;  // where it already is, for a hook that cannot change the spec
+};
+
+// The container's run before it has CPUs. Throws if the container or its asks cannot be taken.
+[[nodiscard]] Run draftContainer(const Config& config, const Container& container, Arrival arrival);
+
+[[nodiscard]] SpecContext specContextFor(const Config& config, const Run& run);
+
+}  // namespace runslot

@@ -1,0 +1,217 @@
+#include "core/kinds/container/container.h"
+
+#include "core/kinds/container/gpu_names.h"
+
+namespace runslot {
+namespace {
+
+using Type = Json::value_t;
+
+[[noreturn]] void rejectField(std::string_view path, std::string_view expected) {
+  throw Error(fmt::format("the spec's {} is not {}", fmt::join(split(path, '/'), "."), expected),
+              "correct it to follow the OCI runtime specification");
+}
+
+// Null if it or anything above it is absent or null, as Go writes an empty list.
+const Json& field(const Json& root, std::string_view path, Type type) {
+  if (const auto slash = path.rfind('/'); slash != std::string_view::npos) {
+    field(root, path.substr(0, slash), Type::object);
+  }
+  const Json& value = lookup(root, path);
+  const bool fits = type == Type::number_integer ? value.is_number_integer() : value.type() == type;
+  if (!fits && !value.is_null()) {
+    rejectField(path, type == Type::number_integer
+                          ? "a whole number"
+                          : fmt::format("a JSON {}", Json(type).type_name()));
+  }
+  return value;
+}
+
+std::string textAt(const Json& root, std::string_view path) {
+  const Json& value = field(root, path, Type::string);
+  return value.is_null() ? "" : value.get<std::string>();
+}
+
+std::int64_t numberAt(const Json& root, std::string_view path, std::int64_t least,
+                      std::int64_t most) {
+  const Json& value = field(root, path, Type::number_integer);
+  if (value.is_null()) return 0;
+  const bool huge = value.is_number_unsigned() && value.get<std::uint64_t>() > INT64_MAX;
+  if (huge || value.get<std::int64_t>() < least || value.get<std::int64_t>() > most) {
+    rejectField(path, fmt::format("between {} and {}", least, most));
+  }
+  return value;
+}
+
+const Json& listAt(const Json& root, std::string_view path, Type of) {
+  const Json& list = field(root, path, Type::array);
+  for (const Json& item : list) {
+    if (item.type() != of) rejectField(path, fmt::format("a list of {}s", Json(of).type_name()));
+  }
+  return list;
+}
+
+// The last one, as runtimes take it.
+std::optional<std::string> variable(const Json& spec, std::string_view name) {
+  std::optional<std::string> value;
+  for (const Json& item : lookup(spec, "process/env")) {
+    std::string_view rest = item.get_ref<const std::string&>();
+    if (takeUntil(rest, '=') == name) value = trim(rest);
+  }
+  return value == "" ? std::nullopt : value;
+}
+
+std::optional<std::string> ask(const Json& spec, std::string_view name,
+                               std::string_view annotation) {
+  const std::string noted(trim(textAt(spec, fmt::format("annotations/{}", annotation))));
+  return noted.empty() ? variable(spec, name) : noted;
+}
+
+// cgroup v2's own files, which a runtime writes last.
+void readUnified(const Json& resources, Resources& into) {
+  if (const std::string cpus = textAt(resources, "unified/cpuset.cpus"); !cpus.empty()) {
+    into.cpuset = CpuSet::parse(cpus, "the spec's cpuset.cpus");
+  }
+  const std::string max = textAt(resources, "unified/cpu.max");
+  const auto words = split(trim(max), ' ');
+  if (words.empty()) return;
+  const auto usec = words[0] == "max" ? std::optional(-1) : parseNumber<int>(words[0]);
+  const auto period = words.size() > 1 ? parseNumber<int>(words[1]) : 0;
+  if (!usec || !period || *period < 0 || *period > 1'000'000)
+    rejectField("unified/cpu.max", "a quota and a period");
+  into.quota_usec = *usec;
+  into.period_usec = *period;
+}
+
+// The runtime checks these itself, so any value but none or zero counts.
+bool hasMirroredSettings(const Json& resources) {
+  constexpr std::array paths{"memory/reservation",   "blockIO/weight", "blockIO/leafWeight",
+                             "blockIO/weightDevice", "cpu/idle",       "unified"};
+  return std::any_of(paths.begin(), paths.end(), [&](const char* path) {
+    const Json& value = lookup(resources, path);
+    return !value.empty() && value != 0;
+  });
+}
+
+void checkRewrittenParts(const Json& spec) {
+  for (const char* path : {"hooks/prestart", "hooks/poststop", "linux/seccomp/syscalls"}) {
+    listAt(spec, path, Type::object);
+  }
+  if (lookup(spec, "linux/seccomp").is_object()) textAt(spec, "linux/seccomp/defaultAction");
+  for (const Json& rule : lookup(spec, "linux/seccomp/syscalls")) {
+    listAt(rule, "names", Type::string);
+    textAt(rule, "action");
+  }
+  for (const char* set : {"bounding", "effective", "permitted", "inheritable", "ambient"}) {
+    listAt(spec, fmt::format("process/capabilities/{}", set), Type::string);
+  }
+}
+
+}  // namespace
+
+Resources readResources(const Json& resources) {
+  if (!resources.is_object() && !resources.is_null())
+    rejectField("linux/resources", "a JSON object");
+  constexpr std::int64_t longest_quota = (std::int64_t{1} << 44) - 1;  // the kernel's
+  Resources read{
+      .shares = static_cast<std::uint64_t>(numberAt(resources, "cpu/shares", 0, INT64_MAX)),
+      .quota_usec = numberAt(resources, "cpu/quota", INT64_MIN, longest_quota),
+      .period_usec = numberAt(resources, "cpu/period", 0, 1'000'000),
+      .cpuset = CpuSet::parse(textAt(resources, "cpu/cpus"), "the container's cpuset"),
+      .memory_limit_bytes = numberAt(resources, "memory/limit", INT64_MIN, INT64_MAX),
+      .real_time = {numberAt(resources, "cpu/realtimeRuntime", INT64_MIN, INT64_MAX),
+                    numberAt(resources, "cpu/realtimePeriod", 0, INT64_MAX)},
+      .needs_mirror = hasMirroredSettings(resources),
+  };
+  readUnified(resources, read);
+  const auto too_short = [](std::int64_t usec) { return usec > 0 && usec < 1000; };
+  if (too_short(read.quota_usec) || too_short(read.period_usec)) {
+    throw Error(fmt::format("the kernel takes no CPU quota of {} microseconds in {}",
+                            read.quota_usec, read.quota().period_usec),
+                "make both at least 1000");
+  }
+  return read;
+}
+
+Container readContainer(const Json& spec) {
+  if (!spec.is_object()) rejectField("top level", "a JSON object");
+  listAt(spec, "process/env", Type::string);
+  checkRewrittenParts(spec);
+  Container container;
+  container.subject.uid =
+      static_cast<std::uint32_t>(numberAt(spec, "process/user/uid", 0, UINT32_MAX));
+  container.subject.gid =
+      static_cast<std::uint32_t>(numberAt(spec, "process/user/gid", 0, UINT32_MAX));
+  container.resources = readResources(field(spec, "linux/resources", Type::object));
+  container.cgroups_path = textAt(spec, "linux/cgroupsPath");
+  container.asks = {ask(spec, "RUNSLOT_PERF", "io.runslot.perf"),
+                    ask(spec, "RUNSLOT_EXCLUSIVE", "io.runslot.exclusive"),
+                    ask(spec, "RUNSLOT_WINDOW", "io.runslot.window")};
+  container.gpus = gpuNamesInSpec(spec, variable(spec, kAssignedGpusVariable).value_or(""),
+                                  variable(spec, "NVIDIA_VISIBLE_DEVICES").value_or(""));
+  for (const Json& space : listAt(spec, "linux/namespaces", Type::object)) {
+    if (textAt(space, "type") == "pid") container.own_pid_namespace = textAt(space, "path").empty();
+  }
+
+  // HTCondor first: its job can add the others' marks, but cannot shed its own.
+  const auto slot = variable(spec, "_CONDOR_SLOT");
+  const auto scratch = variable(spec, "_CONDOR_SCRATCH_DIR");
+  if (slot || slotFolder(scratch.value_or(""))) {
+    container.subject.scheduler = "htcondor";
+    container.condor = {slot.value_or(""), scratch.value_or(""), textAt(spec, "hostname")};
+  } else if (!textAt(spec, "annotations/io.kubernetes.cri.sandbox-id").empty() ||
+             !textAt(spec, "annotations/io.kubernetes.pod.uid").empty()) {
+    container.subject.scheduler = "kubernetes";
+  } else if (variable(spec, "SLURM_JOB_ID")) {
+    container.subject.scheduler = "slurm";
+  } else if (const Json& args = listAt(spec, "process/args", Type::string); args.is_array()) {
+    container.condor_self_test = isCondorSelfTest(args.get<Strings>());
+  }
+  return container;
+}
+
+CpuRequest requestOf(const Resources& resources, std::uint64_t shares_per_cpu) {
+  constexpr double default_shares = 1024;
+  const auto shares = static_cast<double>(resources.shares);
+  if (resources.shares > 0 && resources.shares % shares_per_cpu == 0) {
+    const double cpus = shares / static_cast<double>(shares_per_cpu);
+    return {cpus, cpus};
+  }
+  CpuRequest request{.cpus = resources.quota().cpus()};
+  if (request.cpus == 0 && !resources.cpuset.empty())
+    request = {.cpus = static_cast<double>(resources.cpuset.size()), .is_cpuset = true};
+  if (resources.shares > 0) {
+    request.weighs_as_cpus = shares / default_shares;
+  } else if (request.cpus > 0) {
+    request.weighs_as_cpus = request.cpus;
+  }
+  return request;
+}
+
+bool setsOnlyTheGrant(Json resources) {
+  resources = withBoundsInForce(std::move(resources), {});
+  for (const char* key : {"shares", "quota", "period"}) resources["cpu"].erase(key);
+  const auto unset = [](const Json& part) { return part.empty(); };
+  return std::all_of(resources.begin(), resources.end(), unset);
+}
+
+Json withBoundsInForce(Json resources, const Quota& quota) {
+  resources["cpu"]["quota"] = quota.usec > 0 ? quota.usec : -1;
+  resources["cpu"]["period"] = quota.period_usec;
+  resources["cpu"].erase("cpus");
+  // Docker's zeros mean "as it is", but crun would set them, and so kill the job for want of
+  // memory.
+  for (const auto& [part, key] : {std::pair{"memory", "limit"},
+                                  {"memory", "reservation"},
+                                  {"memory", "kernel"},
+                                  {"cpu", "shares"},
+                                  {"blockIO", "weight"}}) {
+    if (lookup(resources, fmt::format("{}/{}", part, key)) == 0) resources[part].erase(key);
+  }
+  if (lookup(resources, "unified").is_object()) {
+    for (const char* key : {"cpuset.cpus", "cpu.max"}) resources["unified"].erase(key);
+  }
+  return resources;
+}
+
+}  // namespace runslot

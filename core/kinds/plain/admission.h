@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/kinds/plain/plain_job.h"
+#include "core/store/config_source.h"
+#include "core/supervisor/supervisor.h"
+
+// Lets the processes that a starter starts into the node. Only a job that is to be enforced can
+// fail here.
+namespace runslot {
+
+// A job's wrapper, which the starter has put in this leaf.
+struct Applicant {
+  Process process;
+  ucred peer{};
+  std::optional<std::string> leaf;
+
+  [[nodiscard]] Subject subject() const { return {peer.uid, peer.gid, "htcondor", Kind::plain}; }
+};
+
+// Gives the job a run, unless its mode is off, and asks for its start. `config` is the one for
+// which the starter was prepared.
+void admitPlainJob(const ConfigSource& source, const Config& config, const Starter& starter,
+                   const Applicant& job, const SlotAd& slot, Supervisor& supervisor);
+
+// For a visitor, or a job that starts again from its checkpoint, in a leaf that is made anew.
+void readmit(const Process& process, bool is_visitor, Supervisor& supervisor);
+
+}  // namespace runslot

@@ -1,0 +1,134 @@
+#include "core/kinds/plain/plain_job.h"
+
+#include "core/base/files.h"
+#include "core/condor/ads.h"
+#include "core/kernel/host.h"
+#include "core/kinds/plain/trust.h"
+#include "core/node/draft.h"
+#include "core/node/resize.h"
+
+namespace runslot {
+namespace {
+
+template <typename Number>
+Number numberIn(const Cgroup& cgroup, const char* controller, const char* file) {
+  return parseNumber<Number>(trim(cgroup.read(controller, file).value_or(""))).value_or(0);
+}
+
+int weightOfLeaf(const Cgroup& leaf) {
+  return numberIn<int>(leaf, "cpu", leaf.v2 ? "cpu.weight" : "cpu.shares");
+}
+
+std::int64_t memoryLimitOf(const Cgroup& leaf) {
+  const auto limit =
+      numberIn<std::int64_t>(leaf, "memory", leaf.v2 ? "memory.max" : "memory.limit_in_bytes");
+  return limit < std::int64_t{1} << 60 ? limit : 0;  // v1 writes "none" as a huge number
+}
+
+Resize requestFor(double cpus, Resources resources) {
+  resources.shares = static_cast<std::uint64_t>(cpus * kWeightPerCpu);
+  return {{cpus, std::max(cpus, 1.0)}, resources};
+}
+
+// Watching the whole node takes CAP_PERFMON, which nobody can give to a process that has become the
+// job's user already.
+void requirePerfIsPossible(const Run& run) {
+  if (run.enforced() && run.perf == PerfMode::node && perfParanoidLevel().value_or(1) > 0) {
+    throw Refusal("perf", "a plain job can watch the whole node only where any user may",
+                  "set kernel.perf_event_paranoid to 0, or run the job in the docker universe");
+  }
+}
+
+}  // namespace
+
+RUNSLOT_JSON_DEFINE(PlainDetails, handover, kill_signals, hidden_from_startd);
+
+std::optional<std::string> leafOf(const Starter& starter, const Process& process) {
+  const Cgroup& cgroup = starter.envelope.cgroup;
+  for (const std::string& name : listFolder(cgroup.folder("cpu"), Entries::folders)) {
+    const std::vector<pid_t> pids = cgroup.child(name).pids("freezer");
+    // On v1 the starter writes the weight only after it has moved the process.
+    if (std::count(pids.begin(), pids.end(), process.pid) > 0 &&
+        weightOfLeaf(cgroup.child(name)) % kWeightPerCpu == 0)
+      return name;
+  }
+  return std::nullopt;
+}
+
+bool claimsWideSlot(const Starter& starter, const ucred& first) {
+  const Sandbox sandbox{scratchOf(starter.process), first.uid, first.gid};
+  return isBeyondWeights(parseNumber<double>(adValue(sandbox.read(".machine.ad"), "Cpus")));
+}
+
+bool runsDockerJob(const Starter& starter) {
+  const auto folder = slotFolder(scratchOf(starter.process));
+  const auto recovery = folder ? readIfPresent(fmt::format("{}.recover", *folder)) : std::nullopt;
+  return !adValue(recovery.value_or(""), "DockerContainerName").empty();
+}
+
+Run draftPlainJob(const Config& config, const Starter& starter, const ucred& first,
+                  const std::string& leaf, const SlotAd& slot) {
+  const Sandbox sandbox{scratchOf(starter.process), first.uid, first.gid};
+  JobRequest request{
+      .key = starter.key,
+      .id = shortId(starter.key),
+      .subject = {first.uid, first.gid, "htcondor", Kind::plain},
+      .job = slot.job.id ? slot.job : Job{.scheduler = "htcondor", .slot = starter.slot},
+      .asks = {variableOf(first.pid, "RUNSLOT_PERF"), variableOf(first.pid, "RUNSLOT_EXCLUSIVE"),
+               variableOf(first.pid, "RUNSLOT_WINDOW")},
+      .gpus = gpuNamesIn(variableOf(first.pid, kAssignedGpusVariable).value_or("")),
+      .envelope = starter.envelope,
+      .creator = Process::self(),
+      .parent = starter.process};
+  request.envelope.leaf_name = leaf;
+  const Cgroup cgroup = request.envelope.leaf();
+  const Resize wanted = requestFor(cpusOfSlot(weightOfLeaf(cgroup), slot.cpus),
+                                   {.memory_limit_bytes = memoryLimitOf(cgroup)});
+  request.cpus = wanted.cpus;
+  request.resources = wanted.resources;
+  // CPUs that the starter has chosen for this job are the very ones that it gets. An affinity that
+  // the site gave to all of HTCondor is a bound.
+  if (const auto assigned =
+          assignedCpus(starter.environment, starter.slot.value_or(""),
+                       [&](const std::string& name) { return starter.setting(name); })) {
+    request.resources.cpuset = *assigned;
+    request.cpus.is_cpuset = true;
+  } else if (const CpuSet bound = affinityOf(starter.process.pid);
+             !(onlineCpus() - isolatedCpus()).within(bound)) {
+    request.resources.cpuset = bound;
+  }
+  request.details = PlainDetails{
+      .handover = {sandbox.scratch, first.uid, first.gid, now().since_epoch, config.condor_wait},
+      .kill_signals = killSignalsIn(sandbox.read(".job.ad")),
+      .hidden_from_startd = hidesScratch(starter.process)};
+
+  if (config.policyFor(request.subject).mode == Mode::enforce) requireControllers(viewCgroups());
+  Run run = draftRun(config, std::move(request));
+  requirePerfIsPossible(run);
+  // HTCondor's own gate keeps all but a few jobs from coming while the node is closed.
+  run.policy.arrivals = Arrivals::wait;
+  return run;
+}
+
+void resizeToSlot(const StateDir& dir, const Run& run, const SlotAd& slot) {
+  if (!isBeyondWeights(slot.cpus)) return;
+  const Resize wanted = requestFor(*slot.cpus, run.resources);
+  if (wanted.resources != run.resources) resize(dir, run, wanted);
+}
+
+void bringUnderGrant(const Run& run, pid_t process) {
+  if (!run.enforced()) return;
+  Cgroup leaf = run.envelope.leaf();
+  if (leaf.v2) {
+    // While the envelope hands it down, systemd cannot take the controller away from the envelope.
+    enableController(leaf.folder("cpuset"), "cpuset");
+  } else {
+    std::erase_if(leaf.folders, [](const auto& folder) {
+      return folder.first != "cpuset" && folder.first != "perf_event";
+    });
+    leaf.moveHere(process);
+  }
+  clearAffinity(process);
+}
+
+}  // namespace runslot

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "core/base/subprocess.h"
+#include "core/condor/identity.h"
+#include "core/kinds/plain/starter.h"
+
+namespace runslot {
+
+// Asks the startd whose job a starter has, which only the startd knows. It may be slow to answer,
+// so nothing here waits for it.
+class SlotQuery {
+ public:
+  explicit SlotQuery(const Starter& starter) : starter_(starter) {}
+
+  // Only the first call does anything.
+  void begin();
+  // Whether it has begun, and has neither its answer nor given up.
+  [[nodiscard]] bool pending() const { return call_.has_value(); }
+  // While it is pending, advance() is to be called when this is readable, and at least once a
+  // second.
+  [[nodiscard]] int fd() const { return call_ ? call_->fd() : -1; }
+  // True if the answer has just come.
+  bool advance();
+
+  [[nodiscard]] const SlotAd& answer() const { return answer_; }
+
+ private:
+  void ask();
+
+  const Starter& starter_;
+  std::optional<BackgroundCall> call_;
+  int tries_ = 0;
+  Nanos deadline_{};
+  SlotAd answer_;
+};
+
+}  // namespace runslot

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "core/base/cpuset.h"
+#include "core/base/text.h"
+
+// What we believe of a plain job. Each decision here rests on facts that the job cannot choose.
+namespace runslot {
+
+// What is known of a child of the starter that has connected to its socket.
+struct CallerFacts {
+  bool is_in_envelope = false;  // only the starter can have put it there
+  // It has the name that the starter gives the job's wrapper. Any program can take that name, but
+  // the real wrapper cannot shed it.
+  bool named_as_wrapper = false;
+  bool may_still_be_moved = false;  // on cgroup v1 the starter moves the job after its exec
+  bool job_is_running = false;
+};
+
+enum class Caller {
+  script,     // a PreCmd or PostCmd that has executed our wrapper, which then does nothing
+  unknown,    // ask again soon
+  misplaced,  // a job that the starter has left without a cgroup, or a script that passes for one
+  job,
+  visitor,  // the sshd of condor_ssh_to_job
+};
+
+[[nodiscard]] Caller judgeCaller(const CallerFacts& facts);
+
+// The path under which the starter is told of the job's wrapper. No script uses it by accident.
+[[nodiscard]] Path wrapperNameOf(const Path& wrapper);
+
+// HTCondor gives a job's cgroup this weight for each CPU of its slot.
+inline constexpr int kWeightPerCpu = 100;
+
+// cgroup v2 takes no weight for a slot of more than 100 CPUs, and keeps that of one CPU. Then only
+// the startd knows. `claimed` is from the job's .machine.ad, which the job can forge, and so says
+// no more than whether its start should wait for the startd's answer.
+[[nodiscard]] bool isBeyondWeights(std::optional<double> claimed);
+[[nodiscard]] double cpusOfSlot(int weight, std::optional<double> told_by_startd);
+
+// The CPUs to which the starter binds its job, if any. The job's owner can change the affinity that
+// its process has, so this follows the starter's own rule (OsProc::makeCpuAffinityMask).
+[[nodiscard]] std::optional<CpuSet> assignedCpus(
+    const Strings& starters_environment, const std::string& slot,
+    const std::function<std::string(const std::string&)>& setting);
+
+struct DeliveryFacts {
+  bool written = false;      // the figures were in place before the starter heard of the exit
+  bool oom_killed = false;   // the starter then reports a hold, and the shadow takes no more
+  int starters_status = -1;  // as wait(2) gives it
+};
+[[nodiscard]] bool wasDelivered(const DeliveryFacts& facts);
+
+}  // namespace runslot

@@ -1,0 +1,111 @@
+#include "core/node/admit.h"
+
+#include "core/base/log.h"
+#include "core/kernel/envelope_driver.h"
+#include "core/node/finish.h"
+#include "core/node/liveness.h"
+#include "core/policy/gate.h"
+#include "core/policy/request.h"
+#include "core/run/events.h"
+#include "core/run/job_kind.h"
+
+namespace runslot {
+namespace {
+
+// How long a window waits for a job that is being created, before it freezes it anyway.
+constexpr Nanos kLongestCreation = 10s;
+
+// False if the run has to wait before it is admitted. Throws if it cannot or may not wait.
+bool mayEnter(const StateDir& dir, const Run& run) {
+  const auto closure = whyClosedTo(dir.loadGate(), run);
+  if (!closure || run.wants_node) return true;
+  const Waiting waiting = kindOf(run).waiting(run);
+  if (waiting == Waiting::never)
+    throw Refusal("window", *closure, "try again later; with hooks alone a job cannot wait");
+  if (run.policy.arrivals == Arrivals::refuse)
+    throw Refusal("window", *closure, R"(try again later, or set window.arrivals to "wait")");
+  return waiting == Waiting::at_start;
+}
+
+// Places the run among the others, in memory. True if there is work for a sweep.
+bool findRoom(NodeChange& node, Run& run) {
+  bool needs_sweep = dropDeadGrants(node, Scrutiny::pid_exists);
+  Run placed = run;
+  NodeState state = withRun(node.state, placed, node.site());
+  // Before it goes without CPUs, make sure that their owners are really alive.
+  const std::size_t others = node.state.grants.size();
+  if (placed.grant.overflow && dropDeadGrants(node, Scrutiny::owners_only)) needs_sweep = true;
+  if (node.state.grants.size() < others) {
+    placed = run;
+    state = withRun(node.state, placed, node.site());
+  }
+  requireRoom(placed, state, node.site());
+  run = std::move(placed);
+  node.state = std::move(state);
+  return needs_sweep;
+}
+
+Limits firstLimits(const Run& run) {
+  Limits limits = run.enforced() ? limitsOf(run, run.grant) : Limits{};
+  // Where nobody else makes a cgroup for the job, its caller's own bounds go on the envelope.
+  if (!run.envelope.hasLeaf() && !run.envelope.adopted) {
+    if (!limits.quota) limits.quota = run.resources.quota();
+    if (run.resources.memory_limit_bytes > 0)
+      limits.memory_bytes = run.resources.memory_limit_bytes;
+  }
+  return limits;
+}
+
+void prepare(const StateDir& dir, const Run& run) {
+  try {
+    prepareEnvelope(run.envelope, firstLimits(run));
+  } catch (const ParentHasProcesses&) {
+    // A caller that admits a job from a hook may leave the parent later, as Podman does with
+    // --cgroups=split.
+    if (kindOf(run).waiting(run) != Waiting::never || !run.envelope.hasLeaf()) throw;
+    Grant grant = run.grant;
+    grant.limits_pending = true;
+    execute(dir, run.key, event::Regranted{grant});
+  }
+  handDownRealTime(run.envelope, run.resources.real_time);
+}
+
+}  // namespace
+
+Admission admit(const Config& config, Run& run) {
+  const StateDir dir(config.state_dir);
+  std::optional<NodeChange> node(std::in_place, dir, config.ledger,
+                                 run.enforced() ? kLongLockWait : 5s);
+  if (!mayEnter(dir, run)) return Admission::must_wait;
+  node->state.reserved = config.reserved_cpus;
+  const bool needs_sweep = findRoom(*node, run);
+  run.calls.front().deadline = uptime() + kLongestCreation;
+  if (run.enforced()) run.foreign.emplace();
+  try {
+    // In this order, whatever exists can be found from the node's state.
+    node->commit();
+    if (run.enforced()) node->requireVacated(run.grant.own);
+    dir.saveRun(run);
+    prepare(dir, run);
+    // Others need not queue behind our wait for systemd. But they may move us meanwhile.
+    node.reset();
+    activateEnvelope(run.envelope, firstLimits(run));
+    if (run.enforced() && run.envelope.underSystemd()) {
+      const Grant latest = dir.loadGrant(run.key).value_or(run.grant);
+      if (latest.cpus != run.grant.cpus || latest.capped() != run.grant.capped())
+        changeGrant(dir, run, kLongLockWait);
+    }
+  } catch (const std::exception&) {
+    node.reset();
+    withdraw(dir, run);
+    throw;
+  }
+  return needs_sweep ? Admission::admitted_needs_sweep : Admission::admitted;
+}
+
+void withdraw(const StateDir& dir, const Run& run) {
+  attempt("take back a grant", [&] { clearAway(dir, run); });
+  attempt("free CPUs", [&] { freeGrant(dir, run, 5s); });
+}
+
+}  // namespace runslot

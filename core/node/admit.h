@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/node/draft.h"
+#include "core/store/state_dir.h"
+
+namespace runslot {
+
+enum class Admission {
+  admitted,
+  admitted_needs_sweep,  // on the way, it found what a crash has left
+  must_wait,             // the node is closed, and this job waits before its admission
+};
+
+// Gives a drafted run its CPUs and its envelope. If it throws, nothing stays allocated.
+[[nodiscard]] Admission admit(const Config& config, Run& run);
+
+// Takes back an admission whose job will never exist. Never throws.
+void withdraw(const StateDir& dir, const Run& run);
+
+}  // namespace runslot

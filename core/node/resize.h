@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/store/state_dir.h"
+
+namespace runslot {
+
+// What a running job is to have from now on.
+struct Resize {
+  CpuRequest cpus;
+  Resources resources;
+};
+
+// A resize is tried on paper, then its caller changes what else it has to, then it is applied.
+// Either step throws if the new request is refused, and the old grant stays.
+
+// Gives the quota that is in force until then.
+[[nodiscard]] Quota tryResize(const StateDir& dir, const Run& run, const Resize& wanted);
+
+void resize(const StateDir& dir, const Run& run, const Resize& wanted);
+
+// crun sets a quota on both of its levels, which would split the count of throttled time. Writing
+// it again leaves it on one.
+[[nodiscard]] bool hasQuotaTwice(const Run& run);
+
+// Copies to the envelope those of the leaf's settings that act only among siblings.
+void mirrorLeaf(const Run& run);
+
+}  // namespace runslot

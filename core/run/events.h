@@ -1,0 +1,40 @@
+#pragma once
+
+#include <csignal>
+#include <functional>
+
+#include "core/run/step.h"
+#include "core/store/state_dir.h"
+
+// Brings events to the runs of this node.
+namespace runslot {
+
+// What `ps` shows for a supervisor.
+inline constexpr const char* kSupervisorName = "runslot-monitor";
+
+// Tells a supervisor that counts events that the job's own work begins.
+inline constexpr int kStartSignal = SIGUSR1;
+// Makes a supervisor read its run now. Any other process ignores it.
+inline constexpr int kLookSignal = SIGURG;
+
+// Our counters must never compete with a job's own.
+[[nodiscard]] bool countsEvents(const Run& run);
+
+struct StepOptions {
+  Nanos patience = kShortLockWait;
+  // The two effects that need more than the run, for the events that have them.
+  std::function<Process(const Run&)> supervise;
+  std::function<void(const Run&)> free_cpus;
+};
+
+// Nothing if there is no such run.
+std::optional<Step> execute(const StateDir& dir, std::string_view key, const Event& event,
+                            const StepOptions& options = {});
+// The same for an event that must not fail its caller: a failure is logged, and gives nothing.
+std::optional<Step> tryExecute(const StateDir& dir, std::string_view key, const Event& event,
+                               const StepOptions& options = {});
+
+// Runs `runslot-hook VERB` for this run, to ask for a repair or a window.
+void callHook(const char* verb, const StateDir& dir, const Run& run);
+
+}  // namespace runslot

@@ -1,0 +1,52 @@
+#include "core/run/records.h"
+
+#include "core/base/log.h"
+#include "core/kernel/host.h"
+#include "core/run/foreign_time.h"
+#include "core/store/checkpoints.h"
+#include "core/usage/memory.h"
+
+namespace runslot {
+
+Record recordSoFar(const Run& run, const Watched& watched) {
+  return makeRecord(withForeignTime(run), Status::running,
+                    highest(run.totals, readTotals(run.envelope)), watched, now());
+}
+
+Record liveRecord(const StateDir& dir, Run run) {
+  if (run.record) {
+    run.record->status = Status::running;
+    return *run.record;
+  }
+  run.grant = dir.loadGrant(run.key).value_or(run.grant);
+  Record record = recordSoFar(run, {});
+  const Record sampled = readStored<Record>(dir.liveFile(run.key)).value_or(Record{});
+  if (!record.cpu.peak) record.cpu.peak = sampled.cpu.peak;
+  record.cpu.instructions_per_cycle = sampled.cpu.instructions_per_cycle;
+  record.memory.peak_anon_bytes = sampled.memory.peak_anon_bytes;
+  record.memory = judged(record.memory);
+  record.timeline = sampled.timeline;
+  record.counters = sampled.counters;
+  return record;
+}
+
+Record finalRecord(Run& run, Watched watched) {
+  if (run.boot != bootId()) {
+    auto checkpoint = loadCheckpoint(run.ledger, run.key);
+    if (!checkpoint)
+      return makeRecord(run, run.start ? Status::lost : Status::failed, {}, {}, now());
+    checkpoint->record.status = Status::lost;
+    return checkpoint->record;
+  }
+  attempt("read a job's totals",
+          [&] { run.totals = highest(run.totals, readTotals(run.envelope)); });
+  if (run.ending) {
+    watched.ended = run.ending->time;
+    watched.exit_code = run.ending->code;
+  }
+  if (!watched.ended) watched.ended = run.killed;
+  return makeRecord(withForeignTime(run), run.start ? Status::finished : Status::failed, run.totals,
+                    watched, now());
+}
+
+}  // namespace runslot

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/store/state_dir.h"
+#include "core/usage/record.h"
+
+// A run's record, from the kernel's totals as they are now.
+namespace runslot {
+
+// While the job's processes run.
+[[nodiscard]] Record recordSoFar(const Run& run, const Watched& watched);
+
+// The same for another process than the supervisor, with the supervisor's latest figures.
+[[nodiscard]] Record liveRecord(const StateDir& dir, Run run);
+
+// Once they are gone. This also keeps the totals in the run, since some go with its leaf.
+[[nodiscard]] Record finalRecord(Run& run, Watched watched);
+
+}  // namespace runslot

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "core/kernel/oom_watch.h"
+#include "core/usage/memory.h"
+#include "core/usage/record.h"
+
+namespace runslot {
+
+enum class Watching {
+  from_the_start,
+  as_a_replacement,  // it has missed samples, and so reports none
+};
+
+// Measures what the kernel keeps no total of, or none that outlasts the job's leaf.
+class Gauges {
+ public:
+  Gauges(const Run& run, Watching watching);
+
+  // Readable when the kernel is about to kill for want of memory, where that has to be caught.
+  [[nodiscard]] int oomFd() const { return oom_ ? oom_->fd() : -1; }
+  void countOomKills();
+  void restartCounters();
+
+  [[nodiscard]] Nanos untilNextReading(const Run& run) const;
+  // Takes the readings that are due.
+  void read(const Run& run, Nanos time);
+  // Takes the last ones, for a job whose processes ended at that time.
+  void readLast(const Run& run, Nanos time);
+
+  [[nodiscard]] bool hasSampled() const { return samples_ > 0; }
+  [[nodiscard]] bool hasAllSamples() const { return sampler_.has_value(); }
+  [[nodiscard]] Watched addedTo(Watched watched, const Run& run) const;
+
+  void readThrottling(const Run& run);
+
+ private:
+  void sample(const Run& run, Nanos time, bool exited);
+
+  std::optional<Sampler> sampler_;
+  std::int64_t samples_ = 0;
+  MemoryPeak memory_;
+  std::optional<Nanos> throttled_;
+  std::optional<CgroupCounters> counters_;
+  std::optional<OomWatch> oom_;
+};
+
+}  // namespace runslot

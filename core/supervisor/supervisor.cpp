@@ -1,0 +1,279 @@
+#include "core/supervisor/supervisor.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+
+#include "core/base/files.h"
+#include "core/base/log.h"
+#include "core/base/subprocess.h"
+#include "core/kernel/helper.h"
+#include "core/node/confinement.h"
+#include "core/node/finish.h"
+#include "core/run/facts.h"
+#include "core/run/job_kind.h"
+#include "core/run/records.h"
+#include "core/store/checkpoints.h"
+#include "core/store/machine.h"
+#include "core/store/spool.h"
+
+namespace runslot {
+namespace {
+
+// However rarely it samples, a supervisor must notice a dead window's holder in time.
+constexpr Nanos kLongestSleep = 1s;
+
+UniqueFd takeOwnSignals() {
+  sigset_t ours;
+  ::sigemptyset(&ours);
+  for (const int signal : {kStartSignal, kLookSignal, SIGCHLD}) ::sigaddset(&ours, signal);
+  ::sigprocmask(SIG_BLOCK, &ours, nullptr);
+  std::signal(SIGCHLD, SIG_DFL);  // while it is ignored, the kernel sends none
+  UniqueFd fd(::signalfd(-1, &ours, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!fd) throwErrno("take", "signals");
+  return fd;
+}
+
+}  // namespace
+
+bool Supervisor::Every::due(Nanos time) {
+  if (time < next) return false;
+  next = time + period;
+  return true;
+}
+
+Supervisor::Supervisor(const Process& first)
+    : first_(first.watch()), signals_(takeOwnSignals()), inspectable_(mayInspect(first.pid)) {}
+
+void Supervisor::adopt(const StateDir& dir, Run run, Watching watching) {
+  dir_ = dir;
+  run_ = std::move(run);
+  run_.supervisor = Process::self();
+  if (run_.parent && !run_.initIsCaller()) parent_ = run_.parent->watch();
+  gauges_.emplace(run_, watching);
+  next_tick_ = uptime() + std::min(gauges_->untilNextReading(run_), kLongestSleep);
+  if (watching == Watching::from_the_start && countsEvents(run_))
+    attempt("say that the counters are open", [&] { replaceFile(dir_.liveFile(run_.key), "{}"); });
+}
+
+bool Supervisor::send(const Event& event) {
+  auto result = tryExecute(dir_, run_.key, event);
+  if (!result) return false;
+  run_ = std::move(result->run);
+  return result->outcome == Outcome::done;
+}
+
+Watched Supervisor::awaitExit(Attendant* attendant) {
+  while (first_ && !firstHasEnded(attendant)) continue;
+  Watched end{.ended = now()};
+  if (!gauges_) return end;
+  gauges_->readThrottling(run_);
+  gauges_->countOomKills();
+  // The exit of a caller says nothing of its job's.
+  const bool is_job = !run_.initIsCaller();
+  if (const auto zombie = is_job ? run_.init.stat() : std::nullopt) {
+    end.executed = kindOf(run_).hasBegun(run_, *zombie);
+    if (inspectable_) end.exit_code = exitCodeOf(zombie->wait_status);
+  }
+  // A job without a PID namespace of its own can leave processes behind.
+  const auto empty = [&] { return !run_.envelope.cgroup.populated(); };
+  if (!waitUntil(20ms, empty)) {
+    do {
+      tick();
+    } while (!waitUntil(kLongestSleep, empty));
+    end.ended = now();
+  }
+  if (const auto status = is_job && first_ && !end.exit_code ? reapedStatus(first_) : std::nullopt)
+    end.exit_code = exitCodeOf(*status);
+  return end;
+}
+
+// One turn of the loop.
+bool Supervisor::firstHasEnded(Attendant* attendant) {
+  enum : std::size_t { kFirst, kSignals, kParent, kOom, kAttendants };
+  std::vector<pollfd> events;
+  for (const int fd :
+       {first_.get(), signals_.get(), parent_.get(), gauges_ ? gauges_->oomFd() : -1})
+    events.push_back({fd, POLLIN, 0});
+  Nanos patience = std::min<Nanos>(next_tick_ - uptime(), 1h);
+  if (attendant != nullptr) {
+    for (const int fd : attendant->descriptors()) events.push_back({fd, POLLIN, 0});
+    patience = std::min(patience, attendant->patience());
+  }
+  const timespec pause = toTimespec(patience);
+  ::ppoll(events.data(), events.size(), &pause, nullptr);
+
+  if (events[kSignals].revents != 0) takeSignals();
+  if (events[kOom].revents != 0) gauges_->countOomKills();
+  if (events[kParent].revents != 0) {
+    parent_ = {};
+    next_tick_ = {};
+  }
+  const bool ended = events[kFirst].revents != 0;
+  if (!ended && uptime() >= next_tick_) tick();
+  if (attendant != nullptr) {
+    std::vector<int> readable;
+    for (std::size_t index = kAttendants; index < events.size(); ++index) {
+      if ((events[index].revents & POLLIN) != 0) readable.push_back(events[index].fd);
+    }
+    attempt("look after a job", [&] { attendant->takeEvents(readable); });
+  }
+  return ended;
+}
+
+void Supervisor::takeSignals() {
+  for (signalfd_siginfo taken{}; ::read(signals_.get(), &taken, sizeof taken) > 0;) {
+    if (!gauges_ || taken.ssi_signo == SIGCHLD) continue;
+    if (taken.ssi_signo == kStartSignal) gauges_->restartCounters();
+    next_tick_ = {};
+  }
+}
+
+void Supervisor::tick() {
+  const Nanos time = uptime();
+  try {
+    reload();
+    if (run_.parent && !run_.parent->alive()) {
+      run_.envelope.cgroup.killAll();
+      send(event::Killed{});
+    }
+    if (run_.phase != Phase::exited) {
+      gauges_->read(run_, time);
+      if (gauges_->hasSampled() && live_.due(time)) publish(time);
+    }
+    if (run_.suspension.frozen && kindOf(run_).isBeingKilled(run_)) send(event::Killed{});
+    checkRun();
+    if (looks_.due(time)) lookAtNode();
+  } catch (const std::exception& error) {
+    if (complaints_.due(time))
+      logFault(fmt::format("the supervisor of {}: {}", run_, error.what()));
+  }
+  next_tick_ = uptime() + std::min(gauges_->untilNextReading(run_), kLongestSleep);
+}
+
+void Supervisor::reload() {
+  struct stat status {};
+  const bool there = ::stat(dir_.runFile(run_.key).c_str(), &status) == 0;
+  const std::tuple version{status.st_ino, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+  if (there && version == version_) return;
+  if (!adoptStoredRun() && run_.init.alive()) restoreOwnRun();
+  version_ = version;
+}
+
+bool Supervisor::adoptStoredRun() {
+  auto stored = dir_.loadRun(run_.key);
+  if (!stored || stored->init != run_.init) return false;
+  // Another has taken our place, as when the hook died before it could name us.
+  if (stored->supervisor != run_.supervisor && stored->supervisor.alive()) ::_exit(0);
+  stored->supervisor = run_.supervisor;
+  run_ = std::move(*stored);
+  return true;
+}
+
+// The run's file is damaged, or the hook died before it could save it.
+void Supervisor::restoreOwnRun() {
+  if (!present(dir_.root())) return;
+  dir_.prepare();
+  {
+    const Lock lock = dir_.lockName(run_.key, kShortLockWait);
+    if (adoptStoredRun()) return;
+    // If the hook could not save it, it may have been started since, and lacks only its creation.
+    if (auto started = dir_.loadRun(run_.key); started && started->phase > run_.phase) {
+      started->init = run_.init;
+      started->supervisor = run_.supervisor;
+      started->created = run_.created;
+      run_ = std::move(*started);
+    }
+    dir_.saveRun(run_);
+  }
+  logRepair(fmt::format("the supervisor restored the state of {}", run_));
+  if (!dir_.loadGrant(run_.key)) callHook("sweep", dir_, run_);
+}
+
+// Catches up with calls that bypassed us or died. It is also the last line of defence when a
+// window's holder and its guard die together.
+void Supervisor::checkRun() {
+  const bool at_rest = run_.phase == Phase::running && !run_.suspension.frozen &&
+                       !run_.suspension.paused && !run_.window;
+  if (at_rest && kindOf(run_).reportsPauses(run_)) return;
+  if (dir_.hasAbandonedWindow()) callHook("sweep", dir_, run_);
+  // Tried without the lock first, since there is seldom anything to do.
+  if (!step(run_, event::Check{}, gatherFacts(dir_, run_)).effects.empty()) send(event::Check{});
+}
+
+void Supervisor::publish(Nanos time) {
+  Run run = run_;
+  run.grant = dir_.loadGrant(run.key).value_or(run.grant);
+  const Record record = recordSoFar(run, gauges_->addedTo({}, run));
+  if (reports_.due(time))
+    attempt("report a job's usage", [&] { kindOf(run).report(dir_, run, record); });
+  // A replacement leaves the samples of the supervisor before it.
+  if (!gauges_->hasAllSamples()) return;
+  replaceFile(dir_.liveFile(run.key), dump(record));
+  if (checkpoints_.due(time))
+    attempt("write a checkpoint", [&] { saveCheckpoint(dir_.root(), run, record); });
+}
+
+// Keeps off the CPUs that jobs own, and asks for a sweep if the node has changed under them.
+void Supervisor::lookAtNode() {
+  const auto node = dir_.loadNodeHeader();
+  if (!node) return;
+  if (std::exchange(affinity_, node->unowned) != node->unowned) setOwnAffinity(affinity_);
+  if (node->machine != machineStamp()) {
+    // A CPU has come or gone. Every supervisor sees that, and one sweep serves them all.
+    const Lock turn = dir_.lockName("hotplug", kShortLockWait);
+    if (dir_.loadNodeHeader().value_or(*node).machine == node->machine)
+      callHook("sweep", dir_, run_);
+  } else if (!run_.grant.own.empty() && confinedCgroupIsNew(dir_)) {
+    callHook("sweep", dir_, run_);
+  }
+}
+
+Watched Supervisor::lastFigures(Watched end) {
+  if (run_.phase != Phase::exited) {
+    gauges_->readThrottling(run_);
+    gauges_->readLast(run_, end.ended.value_or(now()).uptime);
+  }
+  return gauges_->addedTo(std::move(end), run_);
+}
+
+void Supervisor::conclude(Watched end) {
+  attempt("read a run", [&] {
+    if (!adoptStoredRun() && run_.envelope.cgroup.exists()) restoreOwnRun();
+    // A `start` that is still under way may yet fail.
+    if (end.executed != true && !run_.initIsCaller() && run_.start && !gauges_->hasSampled() &&
+        kindOf(run_).waiting(run_) == Waiting::at_start) {
+      waitUntil(500ms, [&] { return !inCall(run_) || !adoptStoredRun(); });
+      adoptStoredRun();
+    }
+  });
+  end = lastFigures(std::move(end));
+  gauges_.reset();  // closes the counters
+  const auto result = recordExit(dir_, run_.key, end, kLongLockWait);
+  // Nobody else will clear it away.
+  if (result && run_.parent && !run_.parent->alive())
+    attempt("clear a run away", [&] { clearAway(dir_, result->run); });
+  flushSoon(dir_, run_.key);
+}
+
+Process startSupervisor(const StateDir& dir, const Run& run, Watching watching) {
+  // It would kill a supervisor that has yet to take its signals.
+  std::signal(kStartSignal, [](int) {});
+  const HelperMove move =
+      watching == Watching::from_the_start ? HelperMove::in_background : HelperMove::before_return;
+  return startHelper(kSupervisorName, move, [&] {
+    Supervisor supervisor(run.init);
+    supervisor.adopt(dir, run, watching);
+    supervisor.conclude(supervisor.awaitExit());
+  });
+}
+
+void replaceSupervisor(const StateDir& dir, std::string_view key) {
+  const auto run = dir.loadRun(key);
+  if (!run || run->supervisor.alive() || !(run->init.alive() || run->envelope.cgroup.populated()))
+    return;
+  const auto start = [&](const Run& latest) { return kindOf(latest).resupervise(dir, latest); };
+  execute(dir, key, event::Unsupervised{run->supervisor}, {.supervise = start});
+}
+
+}  // namespace runslot

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <functional>
+
+#include "core/run/events.h"
+#include "core/supervisor/gauges.h"
+
+namespace runslot {
+
+// What a kind of job adds to its supervisor's loop.
+class Attendant {
+ public:
+  virtual ~Attendant() = default;
+
+  // The loop wakes when one of these is readable, at any SIGCHLD, and at the latest after
+  // patience().
+  [[nodiscard]] virtual std::vector<int> descriptors() const = 0;
+  [[nodiscard]] virtual Nanos patience() const = 0;
+
+  // Called each time that it wakes, with those of the descriptors that are readable. It must not
+  // wait for long, since no sample is taken meanwhile.
+  virtual void takeEvents(const std::vector<int>& readable) = 0;
+};
+
+// The one process that stays with a run. It takes events in, samples the job, gives its figures
+// out, and at the end records it and frees its CPUs.
+class Supervisor {
+ public:
+  // It lives as long as this process, and the job's others.
+  explicit Supervisor(const Process& first);
+
+  // A plain job's supervisor begins before the run does.
+  void adopt(const StateDir& dir, Run run, Watching watching);
+  // As it was last read. Null until there is one.
+  [[nodiscard]] const Run* run() const { return gauges_ ? &run_ : nullptr; }
+  [[nodiscard]] const StateDir& dir() const { return dir_; }
+
+  // Executes an event of its run. False if that fails, or is out of turn.
+  bool send(const Event& event);
+  // Reads the run again, if another process has changed it.
+  void reload();
+
+  // All that it knows of a job whose processes have ended, given what is known of the end.
+  [[nodiscard]] Watched lastFigures(Watched end);
+
+  // Runs the loop until the first process has ended, and the last.
+  [[nodiscard]] Watched awaitExit(Attendant* attendant = nullptr);
+  void conclude(Watched end);
+
+ private:
+  // Whether something is due that happens once in each period.
+  struct Every {
+    Nanos period;
+    Nanos next{};
+    bool due(Nanos time);
+  };
+
+  bool firstHasEnded(Attendant* attendant);
+  void takeSignals();
+  void tick();
+  void checkRun();
+  void publish(Nanos time);
+  void lookAtNode();
+  bool adoptStoredRun();
+  void restoreOwnRun();
+
+  UniqueFd first_;
+  UniqueFd signals_;
+  UniqueFd parent_;
+  bool inspectable_;
+  StateDir dir_{{}};
+  Run run_;
+  std::tuple<ino_t, time_t, long> version_;  // of the run's file
+  std::optional<Gauges> gauges_;
+  CpuSet affinity_;
+  Nanos next_tick_ = Nanos::max();
+  Every live_{10s};
+  Every reports_{30s};
+  Every checkpoints_{60s};
+  Every looks_{5s};
+  Every complaints_{1h};
+};
+
+// Forks a supervisor with no attendant.
+[[nodiscard]] Process startSupervisor(const StateDir& dir, const Run& run, Watching watching);
+
+// Gives the run a new supervisor, if its own has died and its job has not.
+void replaceSupervisor(const StateDir& dir, std::string_view key);
+
+}  // namespace runslot
