@@ -136,7 +136,9 @@ void planAdmission(Json& plan, const Config& config, const Container& container,
   const NodeState after = withRun(before, run, site);
   requireRoom(run, after, site);
 
-  const SpecEditor editor = editSpec(std::move(spec), run, specContextFor(config, run));
+  SpecContext context = specContextFor(config, run);
+  context.is_crun = isCrun(findRuntime(config));
+  const SpecEditor editor = editSpec(std::move(spec), run, context);
   const Record::Granted grant = makeRecord(run, Status::running, {}, {}, now()).grant;
   plan["grant"] = grant;
   plan["changes"] = editor.log();

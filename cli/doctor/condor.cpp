@@ -79,19 +79,6 @@ void checkDockerArguments(Findings& findings) {
       "write its double quotes in that macro itself, around the whole value");
 }
 
-void checkConfigIsReadable(Findings& findings) {
-  const ConfigSource source;
-  std::vector<Path> paths = source.dropIns();
-  paths.insert(paths.end(), {source.file, source.dropInFolder()});
-  for (const Path& path : paths) {
-    if (!present(path)) continue;
-    const mode_t needed = is_directory(path) ? 05 : 04;
-    if ((optionsOf(path, Keep::until_reboot).mode & needed) == needed) continue;
-    findings.fail("HTCondor's cron job cannot read runslot's config, and keeps jobs away",
-                  fmt::format("run `chmod o+rX {}`", path));
-  }
-}
-
 // What the startd runs with can differ from its files, and the cron job may have died.
 void checkMachineAd(Findings& findings) {
   const std::string address_file = readIfPresent(condorSetting("STARTD_ADDRESS_FILE")).value_or("");
@@ -147,7 +134,6 @@ void checkCondor(Findings& findings, const Config& config) {
       findings.pass("the gate and the usage handover are configured");
       checkMachineAd(findings);
     }
-    checkConfigIsReadable(findings);
     checkPrepareHooks(findings);
     checkDockerArguments(findings);
     checkCondorPolicy(findings, config);

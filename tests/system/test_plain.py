@@ -197,6 +197,7 @@ def test_plain_and_docker_jobs_share_one_pool(worker):
     assert [len(job.wait().records()) for job in (busy, wide, docker)] == [1, 1, 1]
 
 
+@pytest.mark.thorough
 def test_an_apptainer_job_gets_the_same(worker):
     if not APPTAINER.exists():
         pytest.skip(f"needs {APPTAINER}, from conda-forge")
@@ -266,6 +267,7 @@ def test_a_job_keeps_its_figures_and_its_name_whatever_it_does(worker):
         [("alice", "caf\ufffd")]
 
 
+@pytest.mark.thorough
 def test_figures_reach_a_scratch_folder_that_only_the_starter_can_see(worker):
     """As one on LVM, from HTCondor 24.3."""
     setup = Path("/etc/condor/config.d/99-runslot.conf")
@@ -304,6 +306,7 @@ def test_a_hold_never_reaches_the_next_job_of_the_claim(worker):
     assert good.outcome()["JobStatus"] == COMPLETED
 
 
+@pytest.mark.thorough
 def test_a_busy_job_has_its_cpus_usage(worker):
     (job,) = worker.submit("workers 2 5 report\nrequest_cpus = 2")
     assert job.outcome()["CpusUsage"] == approx(job.said("cpu") / job.said("wall"), rel=0.05)
@@ -355,6 +358,7 @@ def test_a_window_freezes_jobs_and_holds_arrivals_and_both_can_be_ended(worker):
     assert busy.live()["suspended_seconds"] > 1
 
 
+@pytest.mark.thorough
 def test_a_window_waits_for_a_job_and_suspension_is_counted(worker):
     go = worker.signal_file()
     (job,) = worker.submit(f"await {go}")
@@ -372,6 +376,7 @@ def test_a_window_waits_for_a_job_and_suspension_is_counted(worker):
     assert job.outcome()["RunslotSuspendedSecondsUsage"] == job.records()[0]["suspended_seconds"] > 2
 
 
+@pytest.mark.thorough
 def test_no_job_starts_before_the_required_score(worker):
     arrivals = Arrivals(worker, "cpus")
     worker.configure(window={"required_scores": ["Speed"]})
@@ -381,6 +386,7 @@ def test_no_job_starts_before_the_required_score(worker):
     assert arrivals.jobs[0].outcome()["ExitCode"] == 0
 
 
+@pytest.mark.thorough
 def test_rules_and_modes_apply(worker):
     Path("/proc/sys/kernel/perf_event_paranoid").write_text("2")
     worker.configure(perf={"allow": ["self"]},
@@ -396,6 +402,7 @@ def test_rules_and_modes_apply(worker):
 
 
 @pytest.mark.v1
+@pytest.mark.thorough
 def test_a_job_that_is_left_alone_keeps_its_weight(worker):
     worker.configure(rules=[{"match": {"uid": pwd.getpwnam("bob").pw_uid}, "mode": "off"}])
     (job,) = worker.submit("cpus sleep 600\nrequest_cpus = 8", user="bob")
@@ -404,6 +411,7 @@ def test_a_job_that_is_left_alone_keeps_its_weight(worker):
     assert read(envelope / ("cpu.weight" if V2 else "cpu.shares")) == "800\n"
 
 
+@pytest.mark.thorough
 def test_a_stalled_system_bus_keeps_no_plain_job_away(worker):
     run("systemctl", "kill", "--signal=STOP", "dbus")
     try:
@@ -420,6 +428,7 @@ def test_a_stalled_system_bus_keeps_no_plain_job_away(worker):
 
 
 @pytest.mark.parametrize("mode", ["observe", "off"])
+@pytest.mark.thorough
 def test_jobs_run_with_a_broken_config_unless_it_enforces(worker, mode):
     worker.configure(mode=mode, placment="pinned")
     (job,) = worker.submit("perf cpus")
@@ -488,6 +497,7 @@ def test_a_script_that_passes_for_the_wrapper_harms_only_its_own_job(worker):
     assert victim.outcome()["JobStatus"] == COMPLETED and not faults()
 
 
+@pytest.mark.thorough
 def test_a_sites_own_wrapper_runs_inside_the_grant(worker):
     wrapper = worker.script(f'{JOB} cpus; exec "$@"')
     with site_setting(f"USER_JOB_WRAPPER = {wrapper}"):
@@ -495,6 +505,7 @@ def test_a_sites_own_wrapper_runs_inside_the_grant(worker):
         assert (job.outcome()["ExitCode"], len(job.cpus()), "ran" in job.found()) == (4, 1, True)
 
 
+@pytest.mark.thorough
 def test_ssh_sessions_and_interactive_jobs_are_inside_the_grant(worker):
     Path("/run/sshd").mkdir(exist_ok=True)
     (job,) = worker.submit("cpus sleep 600")
@@ -524,6 +535,7 @@ def test_no_job_is_lost_when_a_running_jobs_helper_is_killed(worker):
     assert all(record["cpu"]["seconds"] > 0.25 for job in jobs.values() for record in job.records())
 
 
+@pytest.mark.thorough
 def test_no_job_is_lost_when_a_waiting_jobs_wrapper_or_supervisor_is_killed(worker):
     arrivals = Arrivals(worker, "cpus", "cpus")
     with a_window("--freeze") as holder:
@@ -537,6 +549,7 @@ def test_no_job_is_lost_when_a_waiting_jobs_wrapper_or_supervisor_is_killed(work
 
 
 @pytest.mark.v1
+@pytest.mark.thorough
 def test_a_restart_of_htcondor_loses_nothing_and_stops_the_procds_counter(worker):
     go = worker.signal_file()
     # The schedd restarts too, and looks for the old starter until the job's lease ends.
@@ -557,6 +570,7 @@ def test_a_restart_of_htcondor_loses_nothing_and_stops_the_procds_counter(worker
 
 
 @pytest.mark.v1
+@pytest.mark.thorough
 def test_a_job_ends_when_htcondor_starts_again_though_its_helpers_were_killed(worker):
     worker.configure(rules=[{"match": {"uid": pwd.getpwnam("bob").pw_uid}, "mode": "off"}])
     jobs = [job for user in ("alice", "bob") for job in worker.submit("cpus sleep 600", user=user)]
@@ -571,11 +585,13 @@ def test_a_job_ends_when_htcondor_starts_again_though_its_helpers_were_killed(wo
     assert [wait_for_exit(pid, 20) for pid in orphans] == [True, True]
 
 
+@pytest.mark.thorough
 def test_doctors_trial_fails_when_plain_jobs_would(worker):
     with site_setting("USER_JOB_WRAPPER = /nowhere"):
         assert "did not run a trial job" in run("runslot", "doctor", check=False).stdout
 
 
+@pytest.mark.thorough
 def test_slots_with_a_prefix_and_more_cpus_than_a_weight_can_say(worker):
     slots = "NUM_CPUS = 160\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = true\n"
     modest = worker.script('sed -i "s/^Cpus = .*/Cpus = 1/" $_CONDOR_MACHINE_AD')

@@ -131,6 +131,18 @@ Json withMode(const Json& profile, PerfMode mode) {
   return editor.spec()["linux"]["seccomp"];
 }
 
+TEST(Seccomp, OurOwnProfileTurnsOnNoMitigationWhereTheRuntimeTakesTheFlag) {
+  const auto flags = [](const Json& profile, bool is_crun) {
+    SpecEditor editor(Json{{"linux", {{"seccomp", profile}}}});
+    applyPerfMode(editor, PerfMode::deny, nodeAbis(), is_crun);
+    return lookup(editor.spec(), "linux/seccomp/flags");
+  };
+  EXPECT_EQ(flags(Json::object(), true), Json::array({"SECCOMP_FILTER_FLAG_SPEC_ALLOW"}));
+  // With an empty list, runc would leave the flag out.
+  EXPECT_EQ(flags({{"flags", Json::array()}}, false), nullptr);
+  EXPECT_EQ(flags({{"defaultAction", "SCMP_ACT_ERRNO"}}, true), nullptr);
+}
+
 TEST(Seccomp, EachModeHoldsAtEveryArgumentsBoundaries) {
   constexpr std::uint64_t high = std::uint64_t{1} << 32;
   // Each call, and whether it watches only tasks of the job's own.
