@@ -34,6 +34,7 @@ struct HistoryOptions {
   bool windows = false;
 };
 int history(const Common& common, const SourceOptions& source, HistoryOptions options);
+int forecast(const Common& common, const SourceOptions& source, Query query);
 int report(const Common& common, const SourceOptions& source, HistoryOptions options,
            const Path& output);
 
@@ -55,6 +56,7 @@ struct ExclusiveOptions {
   bool strict = false;
   bool counters = false;
   bool force = false;
+  bool if_missing = false;
 };
 
 struct RunOptions {
@@ -64,6 +66,7 @@ struct RunOptions {
   std::optional<std::string> user;
   std::optional<std::string> perf;
   Strings devices;
+  bool backfill = false;
 };
 int runCommand(const Common& common, const RunOptions& options);
 int exclusive(const Common& common, const ExclusiveOptions& options);

@@ -22,9 +22,12 @@ class Publisher {
     const Health health = checkHealth(readableConfig(source_));
     const StateDir dir(health.config.state_dir);
     // Before reading, so that no change falls in between. Adding a watch again changes nothing.
-    for (const Path& folder : {dir.root(), dir.condorFolder(), source_.file.parent_path()}) {
-      ::inotify_add_watch(changes_.get(), folder.c_str(), IN_MOVED_TO | IN_DELETE | IN_CLOSE_WRITE);
-    }
+    constexpr std::uint32_t replaced = IN_MOVED_TO | IN_DELETE;
+    for (const Path& folder : {dir.root(), dir.condorFolder()})
+      ::inotify_add_watch(changes_.get(), folder.c_str(), replaced);
+    ::inotify_add_watch(changes_.get(), source_.file.parent_path().c_str(),
+                        replaced | IN_CLOSE_WRITE);
+    node_file_ = dir.nodeFile().filename();
     attempt("publish a job's usage", [&] { printSlotAds(dir.condorFolder()); });
     const Json before = std::exchange(attributes_, nodeAttributes(health));
     // The free CPUs change with each job, which is no reason to advertise every slot.
@@ -42,13 +45,31 @@ class Publisher {
   }
 
   // A window's holder can die, and a fault can lapse, without any file changing.
-  void awaitChange() const {
-    std::array<char, 16384> events{};
-    if (waitReadable(changes_.get(), 1s)) std::this_thread::sleep_for(10ms);
-    while (::read(changes_.get(), events.data(), events.size()) > 0) continue;
+  void awaitChange() {
+    for (const Nanos end = uptime() + 1s;
+         uptime() < end && waitReadable(changes_.get(), end - uptime());) {
+      if (!takeNews()) continue;
+      std::this_thread::sleep_for(10ms);
+      takeNews();
+      return;
+    }
   }
 
  private:
+  // The node's file changes as each job starts and ends, which must not share the CPUs with us.
+  bool takeNews() {
+    alignas(inotify_event) std::array<char, 16384> events{};
+    bool any = false;
+    for (ssize_t size = 0; (size = ::read(changes_.get(), events.data(), events.size())) > 0;) {
+      for (const char* at = events.data(); at < events.data() + size;) {
+        const auto* event = reinterpret_cast<const inotify_event*>(at);
+        any = any || event->len == 0 || node_file_ != at + sizeof *event;
+        at += sizeof *event + event->len;
+      }
+    }
+    return any;
+  }
+
   void printSlotAds(const Path& folder) {
     std::set<std::string> ads;
     for (const std::string& run : listFolder(folder)) {
@@ -61,6 +82,7 @@ class Publisher {
 
   ConfigSource source_;
   UniqueFd changes_{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+  std::string node_file_;
   Json attributes_;
   Json announced_;
   int tries_left_ = 0;

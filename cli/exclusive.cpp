@@ -185,6 +185,11 @@ int exclusive(const Common& common, const ExclusiveOptions& options) {
   const StateDir dir(config.state_dir);
   const WindowSettings settings{config.window.foreign_cgroups, lengthOf(options, config)};
   if (!isRealRoot()) throw Error("only root can close the node", "run it with sudo");
+  if (options.if_missing &&
+      missingScores(config.required_scores, loadScores(config.ledger.scores())).empty()) {
+    tell("no score in window.required_scores is missing, so the command is not run");
+    return 0;
+  }
   const std::string& name = options.command.front();
   const auto program = findProgram(name);
   if (!program) {

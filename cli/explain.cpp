@@ -43,6 +43,8 @@ std::string whyCpus(const Grant& grant, const Site& site, const CpuSet& free) {
   const std::string bounds = fmt::format(
       "{}{}", grant.given.empty() ? "" : fmt::format(", within its cpuset {}", grant.given),
       grant.allowed.empty() ? "" : fmt::format(", within its parent's {}", grant.allowed));
+  if (grant.isBackfill())
+    return fmt::format("{}{}: it is backfill, and takes only their idle time", grant.cpus, bounds);
   if (grant.own.empty()) {
     return fmt::format(
         "{}{}{}: {}", grant.cpus,
@@ -51,14 +53,12 @@ std::string whyCpus(const Grant& grant, const Site& site, const CpuSet& free) {
   }
   const Spread spread = spreadOf(site.topology, grant.own);
   const CpuSet borrowed = grant.cpus - grant.own;
-  return fmt::format(
-      "{} of the free {}{}: {} and {}, the fewest that hold it; {}{}; the tightest such fit, which "
-      "leaves {} free there{}",
-      grant.own, free, bounds, counted(spread.nodes, "NUMA node"),
-      counted(spread.caches, "L3 domain"), counted(spread.whole_cores, "whole core"),
-      spread.partial_cores > 0 ? fmt::format(" and part of {} more", spread.partial_cores) : "",
-      ((site.topology.cachesOf(grant.own) & free) - grant.own).size(),
-      borrowed.empty() ? "" : fmt::format("; it borrows {}", borrowed));
+  return fmt::format("{} of the free {}{}: {} and {}; {}, of which {} had been idle{}", grant.own,
+                     free, bounds, counted(spread.nodes, "NUMA node"),
+                     counted(spread.caches, "L3 domain"),
+                     counted(spread.whole_cores + spread.partial_cores, "core"),
+                     spreadOf(site.topology, site.topology.coresOf(grant.own) & free).whole_cores,
+                     borrowed.empty() ? "" : fmt::format("; it borrows {}", borrowed));
 }
 
 std::optional<std::string> whyGpus(const Record::Granted& grant, const Site& site) {
@@ -168,6 +168,8 @@ Json planForBundle(const Config& config, const Path& bundle) {
 }
 
 std::string whereItRan(const Record::Granted& grant, const Topology& topology) {
+  if (grant.placement == Placement::backfill)
+    return fmt::format("{}, as backfill in their idle time", grant.cpuset);
   if (grant.placement == Placement::shared) {
     return fmt::format(
         "{}, shared with others: {}", grant.cpuset,
@@ -196,11 +198,18 @@ Json planOfJob(const Common& common, const std::string& name) {
                              : grant.shares
                                  ? fmt::format("its {} shares, quota or cpuset", *grant.shares)
                                  : "its quota or cpuset";
+  const Figure asked = grant.requested_cpus ? grant.requested_cpus : grant.cpus;
+  const std::string cut = grant.cpus && grant.cpus < asked
+                              ? fmt::format(
+                                    "; it got {:g}, since the others were reserved, isolated, "
+                                    "offline or outside its cpuset",
+                                    *grant.cpus)
+                              : "";
   const Json why{
       {"mode", fmt::format("{}, when the job of uid {} from {} arrived", nameOf(grant.mode),
                            record.uid, printable(record.job.scheduler.value_or("no scheduler")))},
       {"request",
-       grant.cpus ? fmt::format("{}, from {}", counted(*grant.cpus, "CPU"), source) : "none"},
+       asked ? fmt::format("{}, from {}{}", counted(*asked, "CPU"), source, cut) : "none"},
       {"grant",
        fmt::format("{}{}{}, weight {}", grant.mode == Mode::enforce ? "" : "only recorded: ",
                    nameOf(grant.placement), grant.capped ? ", capped" : "", grant.weight)},

@@ -115,7 +115,9 @@ Layout runLayout() {
        "memory/verdict",
        "measured_by",
        "job/starts",
-       "cpu/foreign_seconds"},
+       "cpu/foreign_seconds",
+       "cpu/foreign_delay_seconds",
+       "grant/requested_cpus"},
       {"ENDED", "JOB", "OWNER", "EXIT", ">WALL", ">CPUS", ">CPU", ">PEAK", ">EFF", ">MEM",
        ">MEMEFF", "FIGURES"},
       [](const Json& record) -> Strings {
@@ -127,7 +129,7 @@ Layout runLayout() {
                                            : shortened(asText(field("job/owner")), 12),
             outcomeOf(record),
             asDuration(field("wall_seconds")),
-            asText(field("grant/cpus")),
+            field("grant/placement") == "backfill" ? "fill" : asText(field("grant/cpus")),
             asDuration(field("cpu/seconds")),
             asCores(field("cpu/peak")),
             asPercent(field("cpu/efficiency")),
@@ -140,25 +142,27 @@ Layout runLayout() {
 Layout totalsLayout(GroupBy group) {
   const std::string key(nameOf(group));
   constexpr std::array headings{"OWNER", "DAY (UTC)", "SLOT", "GROUP", "HOST", "KIND"};
-  return {{key, "runs", "wall_seconds", "cpu_seconds", "granted_cpu_seconds", "efficiency",
-           "oom_kills", "memory_peak_bytes", "wasted_core_hours", "memory_efficiency",
-           "wasted_gib_hours", "runs_measured_by_htcondor"},
-          {headings.at(static_cast<std::size_t>(group)), ">RUNS", ">SUM\nWALL", ">SUM\nCPU",
-           ">SUM\nGRANTED", ">CPU\nEFF", ">SUM\nWASTED\nCORE-H", ">MAX\nMEM", ">MEM\nEFF",
-           ">SUM\nWASTED\nGIB-H", ">SUM\nOOM"},
-          [key](const Json& sum) -> Strings {
-            return {sum[key].is_null() ? "(none)" : asText(sum[key]),
-                    asText(sum["runs"]),
-                    asDuration(sum["wall_seconds"]),
-                    asDuration(sum["cpu_seconds"]),
-                    asDuration(sum["granted_cpu_seconds"]),
-                    asPercent(sum["efficiency"]),
-                    asHours(sum["wasted_core_hours"]),
-                    asBytes(sum["memory_peak_bytes"]),
-                    asPercent(sum["memory_efficiency"]),
-                    asHours(sum["wasted_gib_hours"]),
-                    asText(sum["oom_kills"])};
-          }};
+  return {
+      {key, "runs", "wall_seconds", "cpu_seconds", "granted_cpu_seconds", "efficiency", "oom_kills",
+       "memory_peak_bytes", "wasted_core_hours", "memory_efficiency", "wasted_gib_hours",
+       "runs_measured_by_htcondor", "backfill_runs", "backfill_cpu_seconds"},
+      {headings.at(static_cast<std::size_t>(group)), ">RUNS", ">SUM\nWALL", ">SUM\nCPU",
+       ">SUM\nGRANTED", ">CPU\nEFF", ">SUM\nWASTED\nCORE-H", ">MAX\nMEM", ">MEM\nEFF",
+       ">SUM\nWASTED\nGIB-H", ">SUM\nOOM", ">SUM\nBACK-\nFILL"},
+      [key](const Json& sum) -> Strings {
+        return {sum[key].is_null() ? "(none)" : asText(sum[key]),
+                asText(sum["runs"]),
+                asDuration(sum["wall_seconds"]),
+                asDuration(sum["cpu_seconds"]),
+                asDuration(sum["granted_cpu_seconds"]),
+                asPercent(sum["efficiency"]),
+                asHours(sum["wasted_core_hours"]),
+                asBytes(sum["memory_peak_bytes"]),
+                asPercent(sum["memory_efficiency"]),
+                asHours(sum["wasted_gib_hours"]),
+                asText(sum["oom_kills"]),
+                asDuration(sum["backfill_cpu_seconds"])};
+      }};
 }
 
 Layout windowLayout() {

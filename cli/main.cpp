@@ -36,6 +36,7 @@ class Program {
     addRun();
     addReports();
     addHistory();
+    addForecast();
     addPage();
     addExclusive();
     addAdministration();
@@ -87,6 +88,8 @@ class Program {
            "--cpus", run_.cpus,
            "CPUs of its own, or a fraction such as 0.5; without it, it shares the unowned ones")
         ->type_name("N");
+    app->add_flag("--backfill", run_.backfill,
+                  "Own nothing, and run on idle time; --cpus is then only a cap");
     app->add_option("--memory", run_.memory, "Its memory limit: 512M, 2G")->type_name("SIZE");
     app->add_option("--user", run_.user, "Run it as this user")->type_name("NAME");
     app->add_option("--perf", run_.perf, "What it may count: deny, self or node")
@@ -161,6 +164,13 @@ class Program {
         ->transform(oneOf(Strings(verdicts.begin(), verdicts.end())));
   }
 
+  void addForecast() {
+    CLI::App* app = listing("forecast", "What each placement would do to the runs on record",
+                            [&] { return forecast(common_, source_, history_.query); });
+    addFilters(app);
+    addSources(app);
+  }
+
   void addPage() {
     CLI::App* app = command(&app_, "report", "Write one HTML page of usage and waste",
                             [&] { return report(common_, source_, history_, *output_); });
@@ -214,6 +224,9 @@ class Program {
     app->add_flag(
         "--strict", exclusive_.strict,
         "Publish nothing and exit 123 if the window was not quiet, or --publish got no score");
+    app->add_flag("--if-missing", exclusive_.if_missing,
+                  "Do nothing unless a score in window.required_scores is missing")
+        ->needs("--publish");
     app->add_flag("--counters", exclusive_.counters, "Refuse if anything else holds perf events");
     app->add_flag("--force", exclusive_.force, "Name the holders, and go on")->needs("--counters");
     app->add_option("command", exclusive_.command, "The command and its arguments, after --");

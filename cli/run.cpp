@@ -59,6 +59,7 @@ CommandRequest requestFrom(const RunOptions& options) {
                          .asks = {.perf = options.perf,
                                   .window_token = environment("RUNSLOT_WINDOW"),
                                   .perf_setting = "--perf"}};
+  if (options.backfill) request.asks.backfill = "1";
   if (options.cpus) request.cpus = cpusIn(*options.cpus);
   if (options.memory) request.memory_bytes = memoryIn(*options.memory);
   if (options.user) request.command.user = userNamed(*options.user);
@@ -85,8 +86,8 @@ int runCommand(const Common& common, const RunOptions& options) {
   if (!isRealRoot())
     throw Error("only root can give a command a grant",
                 "run it with sudo, and name yourself with --user");
-  const Config config = common.source.loadFor(subjectOf(request.command));
-  if (config.policyFor(subjectOf(request.command)).mode == Mode::off) {
+  const Config config = common.source.loadFor(subjectOf(request));
+  if (config.policyFor(subjectOf(request)).mode == Mode::off) {
     tell("the mode is off, so the command gets no grant, limit or record");
     followConfinement(config);
     becomeCommand(request.command);

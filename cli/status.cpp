@@ -18,6 +18,7 @@ std::string stateOf(const Run& run) {
   if (run.suspension.frozen) return "frozen";
   if (!run.start) return "created";
   if (!run.enforced()) return "observed";
+  if (run.grant.isBackfill()) return "backfill";
   return run.grant.overflow ? "overflow" : run.grant.in_window ? "window" : "running";
 }
 
@@ -41,6 +42,11 @@ std::vector<RunningJob> jobsOf(const StateDir& dir, const NodeState& state) {
     each.record["cgroup"] = each.run->envelope.leaf().nameIn(root);
     each.record["owns"] = grant.own;
     each.record["borrows"] = grant.cpus - grant.own;
+    each.record["lenders"] = Json::array();
+    for (const Grant& other : state.grants) {
+      if (!other.observed && other.own.intersects(grant.borrowed))
+        each.record["lenders"].push_back(other.run);
+    }
   }
   return jobs;
 }
@@ -88,6 +94,21 @@ std::string jobTable(const std::vector<RunningJob>& jobs, const Screen& screen) 
   return table.toString();
 }
 
+// By the letters of the map.
+void printLoans(const std::vector<RunningJob>& jobs) {
+  for (std::size_t borrower = 0; borrower < jobs.size(); ++borrower) {
+    const CpuSet& borrowed = jobs[borrower].grant.borrowed;
+    std::vector<char> lenders;
+    for (std::size_t other = 0; other < jobs.size(); ++other) {
+      const Grant& grant = jobs[other].grant;
+      if (!grant.observed && grant.own.intersects(borrowed)) lenders.push_back(markOf(other));
+    }
+    if (!lenders.empty())
+      printLine(fmt::format("{} borrows the idle time of {}, on {}", markOf(borrower),
+                            fmt::join(lenders, ", "), borrowed));
+  }
+}
+
 void printJobs(const std::vector<RunningJob>& jobs, const Screen& screen) {
   std::vector<Run> runs;
   for (const RunningJob& each : jobs) {
@@ -95,6 +116,7 @@ void printJobs(const std::vector<RunningJob>& jobs, const Screen& screen) {
   }
   const StrangerMeter meter(std::move(runs));
   print('\n' + jobTable(jobs, screen));  // which takes a moment
+  printLoans(jobs);
   if (const auto strangers = meter.findings())
     printLine(
         screen.painted(fmt::format("\nProcesses that are no jobs are using {}", *strangers), "33"));

@@ -72,12 +72,29 @@ void forgetErrorFile() {
     ::unsetenv(name);
 }
 
+// Apptainer gives a job only the variables that have its prefix.
+void addVariables(char* entries) {
+  std::array<char, 256> name{};
+  for (char* value = entries; *value != 0; value += std::strlen(value) + 1) {
+    const char* bare = ::strsep(&value, "=");
+    if (value == nullptr) return;
+    if (std::getenv(bare) != nullptr) continue;
+    for (const char* prefix : {"APPTAINERENV_", "SINGULARITYENV_"}) {
+      std::snprintf(name.data(), name.size(), "%s_CONDOR_SCRATCH_DIR", prefix);
+      if (std::getenv(name.data()) == nullptr) continue;
+      std::snprintf(name.data(), name.size(), "%s%s", prefix, bare);
+      ::setenv(name.data(), value, 0);
+    }
+    ::setenv(bare, value, 0);
+  }
+}
+
 [[noreturn]] void becomeJob(char** argv) {
   // The first process of a PID namespace would ignore it. An exec takes the handler away again.
   if (::getpid() == 1) std::signal(SIGTERM, [](int) { ::_exit(128 + SIGTERM); });
   const int supervisor = connectToSupervisor();
-  std::array<char, PATH_MAX + 2> answer{};
-  ::recv(supervisor, answer.data(), answer.size() - 1, 0);
+  std::array<char, 2 * std::size_t{PATH_MAX}> answer{};
+  ::recv(supervisor, answer.data(), answer.size() - 2, 0);
   if (answer[0] == kNotTheJob) {
     ::execv(argv[1], argv + 1);
     std::perror(argv[1]);
@@ -87,6 +104,7 @@ void forgetErrorFile() {
     giveUp("the job has no grant, since its supervisor, runslot-monitor, does not answer");
 
   forgetOverrides();
+  addVariables(answer.data() + std::strlen(answer.data()) + 1);
   std::array<char, PATH_MAX> error_file{};
   std::snprintf(error_file.data(), error_file.size(), "%s", variable(kErrorFileVariable));
   if (answer[1] != 0) {

@@ -15,7 +15,7 @@ bool mentions(std::string_view text, std::string_view word) {
 }
 
 void checkCondorPolicy(Findings& findings, const Config& config) {
-  const Policy& policy = config.policyFor({65534, 65534, "htcondor"});
+  const Policy& policy = config.policyFor({65534, 65534, "htcondor", Kind::container, 1});
   if (policy.mode != Mode::enforce) return;
   if (policy.shares_per_cpu != 100) {
     findings.fail(fmt::format("HTCondor sends 100 shares for each CPU, but shares_per_cpu is {}",
@@ -31,10 +31,11 @@ void checkCondorPolicy(Findings& findings, const Config& config) {
   const int grantable = (onlineCpus() - isolatedCpus() - config.reserved_cpus).size();
   int slots = parseNumber<int>(condorSetting("NUM_CPUS")).value_or(0);
   if (slots == 0) slots = parseNumber<int>(condorSetting("DETECTED_CPUS")).value_or(0);
-  if (slots > grantable && grantable > 0) {  // with none, the config has its own finding
+  // With none, the config has its own finding. Elastic jobs share an overcommitted node well.
+  if (slots > grantable && grantable > 0 && policy.placement == Placement::pinned) {
     findings.warn(
         fmt::format("HTCondor offers {} CPUs, but only {} can be granted", slots, grantable),
-        fmt::format("set NUM_CPUS = {}", grantable));
+        fmt::format(R"(set NUM_CPUS = {}, or "placement": "elastic" if that is meant)", grantable));
   }
   if (policy.when_full == WhenFull::refuse)
     findings.warn("HTCondor puts a job on hold when a full node refuses it",

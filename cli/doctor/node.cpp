@@ -129,7 +129,9 @@ void checkShares(Findings& findings, const Config& config) {
     const StateDir dir(config.state_dir);
     std::vector<std::pair<std::uint64_t, Subject>> seen;
     const auto note = [&](std::uint64_t shares, std::uint32_t uid, const Job& job) {
-      if (shares > 0) seen.emplace_back(shares, Subject{uid, uid, job.scheduler.value_or("none")});
+      if (shares > 0)
+        seen.emplace_back(
+            shares, Subject{uid, uid, job.scheduler.value_or("none"), Kind::container, 0, shares});
     };
     for (const Run& run : dir.loadRuns())
       note(run.ended() ? 0 : run.resources.shares, run.uid, run.job);

@@ -8,15 +8,16 @@
 namespace runslot {
 namespace {
 
-// The share of their own CPUs that recent jobs lost, once there are ten CPU-minutes to judge by.
+// The share of their time by which others delayed recent jobs, once there are ten CPU-minutes to
+// judge by.
 Figure recentLoss(const Config& config) {
   double lost = 0;
   double owned = 0;
   openHistory(StateDir(config.state_dir), config.ledger)
       .forEach({.limit = 200}, [&](const Json& record) {
         const auto figure = [&](const char* path) { return lookupAs<double>(record, path); };
-        if (!figure("cpu/foreign_seconds") || figure("grant/shared_seconds") > 0.0) return;
-        lost += *figure("cpu/foreign_seconds");
+        if (!figure("cpu/foreign_delay_seconds") || figure("grant/shared_seconds") > 0.0) return;
+        lost += figure("grant/cpus").value_or(0) * *figure("cpu/foreign_delay_seconds");
         owned += figure("grant/cpus").value_or(0) * figure("wall_seconds").value_or(0);
       });
   return owned >= 600 ? Figure(lost / owned) : std::nullopt;
@@ -71,7 +72,8 @@ void checkStrangers(Findings& findings, const Config& config) {
                     fmt::format("add {} to \"confine_cgroups\"{}", dump(entries), reserve));
     } else if (const Figure loss = recentLoss(config); loss >= 0.05) {
       findings.warn(
-          fmt::format("recent jobs lost {:.0f}% of their own CPUs to other processes", 100 * *loss),
+          fmt::format("recent jobs lost {:.0f}% of their time to other processes on their CPUs",
+                      100 * *loss),
           fmt::format("`runslot status` names their cgroups while they run; add those, "
                       "such as user.slice, to \"confine_cgroups\"{}",
                       reserve));

@@ -69,11 +69,15 @@ Strings verdictSentences(const Record& record) {
       fmt::format("asked for {}{}{}", cpus ? counted(*cpus, "CPU") : "no CPUs",
                   average ? fmt::format(", used {:.1f}", *average) : ", and its use is not known",
                   cpuAdvice(record))};
+  if (record.grant.placement == Placement::backfill)
+    sentences = {fmt::format("ran as backfill{}",
+                             average ? fmt::format(", and used {:.1f} CPUs", *average) : "")};
   if (record.memory.verdict) sentences.push_back(memorySentence(record.memory));
   return sentences;
 }
 
 Strings delaySentences(const Record& record) {
+  if (record.grant.placement == Placement::backfill) return {};  // waiting is its part
   Strings sentences;
   for (const auto& [seconds, words] :
        {std::pair{record.cpu.waiting_seconds, "waited for a CPU"},
@@ -85,11 +89,13 @@ Strings delaySentences(const Record& record) {
                                       asPercent(std::min(*share, 1.0))));
     }
   }
-  const Figure& foreign = record.cpu.foreign_seconds;
-  if (const Figure share = quotient(foreign, product(record.grant.cpus, record.activeSeconds()));
-      share >= 0.05 && foreign >= kShortestDelay) {
-    sentences.push_back(fmt::format("had other processes on its CPUs, which took {}, or {} of them",
-                                    asDuration(foreign), asPercent(std::min(*share, 1.0))));
+  // What they took while it was idle is no loss.
+  const Figure& delay = record.cpu.foreign_delay_seconds;
+  if (const Figure share = quotient(delay, record.activeSeconds());
+      share >= 0.05 && delay >= kShortestDelay) {
+    sentences.push_back(
+        fmt::format("had other processes on its CPUs, which delayed it by {}, or {} of its time",
+                    asDuration(delay), asPercent(std::min(*share, 1.0))));
   }
   return sentences;
 }

@@ -50,8 +50,8 @@ std::vector<LiveJob> readLiveJobs(const StateDir& dir, const std::vector<Grant>&
                              waiting ? Figure(toSeconds(*waiting)) : std::nullopt};
     jobs.push_back({grant.run, meter->owner, meter->group, reading,
                     std::exchange(meter->last, reading),
-                    static_cast<double>(grant.granted_milli) / 1000, readHeldBytes(meter->memory),
-                    meter->requested_memory_bytes});
+                    grant.isBackfill() ? 0 : static_cast<double>(grant.granted_milli) / 1000,
+                    readHeldBytes(meter->memory), meter->requested_memory_bytes});
     meters.emplace(grant.run, std::move(*meter));
   }
   return jobs;

@@ -1,10 +1,15 @@
 #include "cli/reports/overview.h"
 
+#include "core/usage/forecast.h"
+
 namespace runslot {
 namespace {
 
 void countIn(Overview::Spread& spread, const Figure& efficiency) {
-  if (efficiency) ++spread.at(static_cast<std::size_t>(std::clamp(*efficiency * 10, 0.0, 9.0)));
+  if (!efficiency) return;
+  ++(efficiency > kLeastSlowdown
+         ? spread.back()
+         : spread.at(static_cast<std::size_t>(std::clamp(*efficiency * 10, 0.0, 9.0))));
 }
 
 void rankIn(std::vector<Overview::Waster>& largest, const Summary& run, const UsageTotals& totals,

@@ -7,8 +7,9 @@ namespace runslot {
 // What the HTML report shows of some runs. Its size does not grow with their number.
 struct Overview {
   static constexpr std::size_t kMostRanked = 10;
-  // Runs by their efficiency, in tenths. The last takes those above 100% too.
-  using Spread = std::array<std::int64_t, 10>;
+  // Runs by their efficiency, in tenths. The last takes those that used clearly more than they
+  // asked for.
+  using Spread = std::array<std::int64_t, 11>;
 
   struct Waster {
     Summary run;

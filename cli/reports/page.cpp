@@ -125,11 +125,13 @@ Json spreadChart(const Overview::Spread& spread) {
   const auto most = static_cast<double>(*std::max_element(spread.begin(), spread.end()));
   Json bins = Json::array();
   for (const std::int64_t runs : spread) {
-    const std::size_t from = 10 * bins.size();
+    const std::size_t from = 9 * bins.size();
     const double height =
         0.88 * percentOf(static_cast<double>(runs), most);  // its count stands above it
     bins.push_back({{"from", from},
-                    {"middle", from + 5},
+                    {"middle", static_cast<double>(from) + 4.5},
+                    {"label", 10 * bins.size()},
+                    {"over", bins.size() + 1 == spread.size()},
                     {"height", height},
                     {"top", 100 - height},
                     {"count", runs == 0       ? ""

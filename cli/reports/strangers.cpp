@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/base/files.h"
+#include "core/kernel/threads.h"
 
 namespace runslot {
 namespace {
@@ -43,8 +44,9 @@ StrangerMeter::Reading StrangerMeter::read() const {
   std::set<Path> jobs;
   for (const Run& run : runs_) {
     jobs.insert(run.envelope.cgroup.folder("cpuacct"));
-    if (run.enforced() && !run.ended() && !run.grant.own.empty())
-      reading.foreign[run.key] = readForeignTime(run, run.grant.own, busy);
+    if (!run.enforced() || run.ended() || run.grant.own.empty()) continue;
+    reading.foreign[run.key] = readForeignTime(run, run.grant.own, busy);
+    reading.delays[run.key] = readThreadDelays(run.envelope.cgroup);
   }
   const Path top = root_.folder("cpuacct");
   for (std::vector<Path> folders{top}; !top.empty() && !folders.empty();) {
@@ -61,6 +63,22 @@ StrangerMeter::Reading StrangerMeter::read() const {
   return reading;
 }
 
+// A weight acts only among siblings, so it is that of the level at which the cgroup's path leaves a
+// job's.
+bool StrangerMeter::givesWay(const Path& name) const {
+  return std::all_of(runs_.begin(), runs_.end(), [&](const Run& run) {
+    if (run.grant.own.empty()) return true;
+    const Path job = run.envelope.cgroup.folder("cpu").lexically_relative(root_.folder("cpu"));
+    const auto fork = std::mismatch(name.begin(), name.end(), job.begin(), job.end()).first;
+    if (fork == name.end()) return false;
+    Cgroup rival = root_;
+    for (auto level = name.begin(); level != std::next(fork); ++level) rival = rival.child(*level);
+    const auto weight = parseNumber<int>(
+        trim(rival.read("cpu", rival.v2 ? "cpu.weight" : "cpu.shares").value_or("")));
+    return rival.read("cpu", "cpu.idle") == "1\n" || (weight && *weight <= (rival.v2 ? 2 : 20));
+  });
+}
+
 std::optional<Strangers> StrangerMeter::findings() const {
   if (owned_.empty()) return std::nullopt;
   Reading last = read();
@@ -69,15 +87,20 @@ std::optional<Strangers> StrangerMeter::findings() const {
   };
   Strangers strangers;
   for (const auto& [run, before] : first_.foreign) {
-    if (const auto after = last.foreign[run]; before && after)
-      strangers.cores += cores(*after - *before);
+    const auto after = last.foreign[run];
+    if (!before || !after) continue;
+    Nanos waited{};
+    const auto& earlier = first_.delays.at(run);
+    for (const auto& [thread, delay] : last.delays[run])
+      waited += delay - (earlier.contains(thread) ? earlier.at(thread) : Nanos{});
+    strangers.cores += cores(std::min(*after - *before, waited));
   }
   double anywhere = 0;
   for (const auto& [folder, before] : first_.own_use) {
     const double used = cores(last.own_use[folder] - before);
-    if (used < kLeastStrangerCores / 2 || !mayRunOn(folder, owned_)) continue;
-    anywhere += used;
     const Path name = folder.lexically_relative(root_.folder("cpuacct"));
+    if (used < kLeastStrangerCores / 2 || !mayRunOn(folder, owned_) || givesWay(name)) continue;
+    anywhere += used;
     strangers.busiest.push_back({name == "." ? "/" : fmt::format("/{}", name), used});
   }
   // The rest was other jobs, or the coarseness of the readings.

@@ -4,14 +4,14 @@
 
 namespace runslot {
 
-// What is no job, and runs on the CPUs that jobs own.
+// What is no job, and delays jobs on the CPUs that they own.
 struct Strangers {
   struct Busy {
     std::string cgroup;
     double cores = 0;  // on any CPU
   };
 
-  double cores = 0;           // on owned CPUs
+  double cores = 0;           // on owned CPUs, while their owners waited
   std::vector<Busy> busiest;  // of the cgroups that may run there; at most three
 
   // "1.50 CPUs; the busiest are /user.slice (1.20), ..."
@@ -29,10 +29,12 @@ class StrangerMeter {
  private:
   struct Reading {
     Nanos time{};
-    std::map<std::string, std::optional<Nanos>> foreign;  // by run
+    std::map<std::string, std::optional<Nanos>> foreign;   // by run
+    std::map<std::string, std::map<pid_t, Nanos>> delays;  // by run and thread
     std::map<Path, Nanos> own_use;  // by cgroup, without that of the cgroups below it
   };
   [[nodiscard]] Reading read() const;
+  [[nodiscard]] bool givesWay(const Path& name) const;
 
   std::vector<Run> runs_;
   CpuSet owned_;

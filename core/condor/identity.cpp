@@ -93,6 +93,7 @@ Strings slotQuery(const std::string& address, const std::string& slot) {
           "-af:n",
           "Cpus",
           "Memory",
+          "BackfillSlot",
           "JobId",
           "RemoteOwner",
           "GlobalJobId",
@@ -112,6 +113,7 @@ SlotAd parseSlotAd(std::string_view answer, const std::string& slot) {
             .cpus = parseNumber<double>(next().value_or(""))};
   if (const auto mebibytes = parseNumber<std::uint32_t>(next().value_or("")); mebibytes > 0U)
     ad.job.memory_bytes = std::uint64_t{*mebibytes} << 20;
+  ad.job.in_backfill_slot = next() == "true";
   if (!(ad.job.id = next())) return {};
   if (const auto owner = next()) ad.job.owner = withoutDomain(*owner);
   ad.job.global_id = next();

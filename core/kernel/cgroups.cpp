@@ -159,7 +159,7 @@ CpuSet Cgroup::allowedCpus() const {
 
 RUNSLOT_JSON_DEFINE(Cgroup, v2, folders);
 
-std::vector<Path> cgroupTree(const Path& top) {
+std::vector<Path> cgroupTree(const Path& top, std::size_t most) {
   if (top.empty()) return {};
   std::vector<Path> tree{top};
   for (std::size_t next = 0; next < tree.size(); ++next) {
@@ -167,6 +167,7 @@ std::vector<Path> cgroupTree(const Path& top) {
     if (struct stat status{}; ::stat(tree[next].c_str(), &status) == 0 && status.st_nlink == 2)
       continue;
     for (const std::string& name : listFolder(tree[next], Entries::folders)) {
+      if (tree.size() == most) return tree;
       tree.push_back(tree[next] / name);
     }
   }

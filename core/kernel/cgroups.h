@@ -57,7 +57,7 @@ struct Cgroup {
 RUNSLOT_JSON_DECLARE(Cgroup);
 
 // A folder and those below it, parents first.
-[[nodiscard]] std::vector<Path> cgroupTree(const Path& top);
+[[nodiscard]] std::vector<Path> cgroupTree(const Path& top, std::size_t most = SIZE_MAX);
 
 // Where the hierarchies are, and where a process is in them.
 struct CgroupView {

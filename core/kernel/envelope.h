@@ -54,6 +54,7 @@ struct Limits {
   std::optional<Quota> quota;
   bool quota_is_cap = false;                 // it is our policy, so the envelope gets a backstop
   std::optional<std::int64_t> memory_bytes;  // only where no runtime sets it
+  bool idle = false;  // it gives way to every sibling; without cpu.idle, the weight has to do
 };
 
 // The quota that the job's own cgroup can be given.

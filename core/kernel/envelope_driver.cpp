@@ -38,11 +38,14 @@ void adjustV1Cpuset(const Envelope& envelope, const Limits& limits) {
     envelope.leaf().write("cpuset", "cgroup.procs", fmt::to_string(pid));
 }
 
+bool canBecomeIdle(const Cgroup& cgroup) { return cgroup.read("cpu", "cpu.idle") == "0\n"; }
+
 void writeLimits(const Cgroup& cgroup, const Limits& limits) {
   if (limits.cpus && cgroup.v2) cgroup.write("cpuset", "cpuset.cpus", limits.cpus->toString());
   // An idle cgroup has the least weight, and takes no other.
   if (limits.weight && cgroup.read("cpu", "cpu.idle") != "1\n")
     cgroup.write("cpu", cgroup.v2 ? "cpu.weight" : "cpu.shares", fmt::to_string(*limits.weight));
+  if (limits.idle && canBecomeIdle(cgroup)) cgroup.write("cpu", "cpu.idle", "1");
   if (limits.quota) writeQuota(cgroup, *limits.quota);
 }
 
@@ -95,6 +98,11 @@ class Slice : public Folder {
     if (envelope.cgroup.v2 && limits.cpus && !envelope.cgroup.read("cpuset", "cpuset.cpus"))
       throw Error(fmt::format("systemd gave {} no cpuset controller", envelope.slice),
                   "runslot needs systemd 244 or later");
+    if (!limits.idle || !canBecomeIdle(envelope.cgroup)) return;
+    if (envelope.cgroup.v2)
+      attempt("make a slice idle",
+              [&] { callSystemd({idleSlice(envelope)}, kLongestSystemdCall); });
+    envelope.cgroup.write("cpu", "cpu.idle", "1");
   }
 
   void adjust(const Envelope& envelope, const Limits& limits, UnitCalls& calls) const override {

@@ -44,6 +44,7 @@ Topology load(const Hwloc& owner, const CpuSet& offline) {
   hwloc_topology_t hwloc = owner.get();
   if (hwloc_topology_load(hwloc) != 0) throwErrno("read", "the CPU topology");
   std::map<std::pair<int, unsigned>, std::map<unsigned, Core>> caches;
+  std::map<int, int> sockets;  // by NUMA node; a socket goes by its first CPU
   hwloc_obj_t thread = nullptr;
   while ((thread = hwloc_get_next_obj_by_type(hwloc, HWLOC_OBJ_PU, thread)) != nullptr) {
     const int cpu = static_cast<int>(thread->os_index);
@@ -51,13 +52,16 @@ Topology load(const Hwloc& owner, const CpuSet& offline) {
     const unsigned cache = firstCpuOfAncestor(
         hwloc, thread, {HWLOC_OBJ_L3CACHE, HWLOC_OBJ_PACKAGE, HWLOC_OBJ_MACHINE});
     const unsigned core = firstCpuOfAncestor(hwloc, thread, {HWLOC_OBJ_CORE});
-    caches[{numaNodeOf(hwloc, thread->os_index), cache}][core].push_back(cpu);
+    const int node = numaNodeOf(hwloc, thread->os_index);
+    caches[{node, cache}][core].push_back(cpu);
+    sockets.emplace(node,
+                    firstCpuOfAncestor(hwloc, thread, {HWLOC_OBJ_PACKAGE, HWLOC_OBJ_MACHINE}));
   }
   Topology topology;
   for (auto& [place, by_core] : caches) {
     std::vector<Core> cores;
     for (auto& [first, core] : by_core) cores.push_back(std::move(core));
-    topology.addCache(place.first, std::move(cores));
+    topology.addCache(place.first, sockets[place.first], std::move(cores));
   }
   return topology;
 }

@@ -2,7 +2,7 @@
 
 #include "core/base/log.h"
 #include "core/kernel/envelope_driver.h"
-#include "core/kernel/systemd.h"
+#include "core/kernel/units.h"
 
 namespace runslot {
 namespace {
@@ -45,21 +45,20 @@ void tellSystemd(const Envelope& envelope, const Cgroup& source) {
       calls[0].numbers[property] = propertyValue(*text);
   }
   if (calls[0].numbers.empty()) calls.clear();
-  // A call of its own, since systemd before 252 does not know that a weight of 0 means idle.
-  if (source.v2 && source.read("cpu", "cpu.idle") == "1\n")
-    calls.push_back({.unit = envelope.slice, .numbers = {{"CPUWeight", 0}}});
+  if (source.v2 && source.read("cpu", "cpu.idle") == "1\n") calls.push_back(idleSlice(envelope));
   if (!calls.empty()) callSystemd(calls, kLongestSystemdCall);
 }
 
 }  // namespace
 
-void mirrorLeafSettings(const Envelope& envelope) {
+void mirrorLeafSettings(const Envelope& envelope, bool stays_idle) {
   if (!envelope.hasLeaf()) return;
   const Cgroup source = envelope.leaf();
   // First, since systemd then writes its defaults to the files that it has no property for.
   if (envelope.underSystemd())
     attempt("give systemd a container's settings", [&] { tellSystemd(envelope, source); });
   for (const MirroredFile& file : kMirroredFiles) {
+    if (stays_idle && file.name == std::string_view("cpu.idle")) continue;
     const auto text = source.read(file.controller, file.name);
     if (!text || text == envelope.cgroup.read(file.controller, file.name)) continue;
     attempt(fmt::format("copy {}", file.name), [&] {

@@ -14,10 +14,10 @@ std::size_t threadsIn(const Core& core, const CpuSet& cpus) {
 
 }  // namespace
 
-void Topology::addCache(int node_id, std::vector<Core> cores) {
+void Topology::addCache(int node_id, int socket, std::vector<Core> cores) {
   auto node = std::find_if(nodes.begin(), nodes.end(),
                            [&](const NumaNode& known) { return known.id == node_id; });
-  if (node == nodes.end()) node = nodes.insert(node, {node_id, {}, {}});
+  if (node == nodes.end()) node = nodes.insert(node, {node_id, {}, {}, socket});
   CacheDomain cache{std::move(cores), {}};
   for (const Core& core : cache.cores) {
     for (const int cpu : core) cache.cpus.add(cpu);
@@ -59,11 +59,24 @@ CpuSet Topology::nodesOf(const CpuSet& some) const {
   return wide;
 }
 
+CpuSet Topology::socketsOf(const CpuSet& some) const {
+  CpuSet wide;
+  for (const NumaNode& node : nodes) {
+    if (!node.cpus.intersects(some)) continue;
+    for (const NumaNode& other : nodes) {
+      if (other.socket == node.socket) wide |= other.cpus;
+    }
+  }
+  return wide;
+}
+
+bool Topology::hasSmt() const { return spreadOf(*this, cpus).whole_cores < cpus.size(); }
+
 std::string Topology::toString() const {
   std::string text;
   for (const NumaNode& node : nodes) {
     for (const CacheDomain& cache : node.caches) {
-      text += std::to_string(node.id);
+      text += fmt::format("{} {}", node.id, node.socket);
       for (const Core& core : cache.cores) text += ' ' + fmt::to_string(fmt::join(core, ","));
       text += '\n';
     }
@@ -76,6 +89,7 @@ std::optional<Topology> Topology::parse(std::string_view text) {
   CpuSet seen;
   for (auto line : split(text, '\n')) {
     const auto node = parseNumber<int>(takeUntil(line, ' '));
+    const auto socket = parseNumber<int>(takeUntil(line, ' '));
     std::vector<Core> cores;
     for (auto threads : split(line, ' ')) {
       Core& core = cores.emplace_back();
@@ -86,8 +100,8 @@ std::optional<Topology> Topology::parse(std::string_view text) {
         core.push_back(cpu);
       }
     }
-    if (!node || cores.empty()) return std::nullopt;
-    topology.addCache(*node, std::move(cores));
+    if (!node || !socket || cores.empty()) return std::nullopt;
+    topology.addCache(*node, *socket, std::move(cores));
   }
   if (topology.nodes.empty()) return std::nullopt;
   return topology;

@@ -21,6 +21,7 @@ struct NumaNode {
   int id = 0;
   std::vector<CacheDomain> caches;
   CpuSet cpus;
+  int socket = 0;
 };
 
 // Online CPUs only; nodes that have memory alone are left out.
@@ -28,14 +29,17 @@ struct Topology {
   std::vector<NumaNode> nodes;
   CpuSet cpus;
 
-  void addCache(int node_id, std::vector<Core> cores);
+  void addCache(int node_id, int socket, std::vector<Core> cores);
 
-  // `some`, widened to whole cores, caches or nodes.
+  // `some`, widened to whole cores, caches, nodes or sockets.
   [[nodiscard]] CpuSet coresOf(const CpuSet& some) const;
   [[nodiscard]] CpuSet cachesOf(const CpuSet& some) const;
   [[nodiscard]] CpuSet nodesOf(const CpuSet& some) const;
+  [[nodiscard]] CpuSet socketsOf(const CpuSet& some) const;
 
-  // A line for each cache: its node, then its cores. "0 0,4 1,5"
+  [[nodiscard]] bool hasSmt() const;
+
+  // A line for each cache: its node, its socket, then its cores. "1 0 0,4 1,5"
   [[nodiscard]] std::string toString() const;
   [[nodiscard]] static std::optional<Topology> parse(std::string_view text);
 };

@@ -43,6 +43,14 @@ std::optional<Nanos> throttledBy(const Cgroup& cgroup) {
                    : inUnits(keyed(stat, "throttled_time"), 1ns);
 }
 
+std::optional<Nanos> stalledTime(const Text& pressure, std::string_view of_tasks) {
+  for (std::string_view rest = pressure ? *pressure : std::string_view(); !rest.empty();) {
+    const auto line = takeUntil(rest, '\n');
+    if (line.starts_with(of_tasks)) return inUnits(summed(std::string(line), "total="), 1us);
+  }
+  return std::nullopt;
+}
+
 Count readMemoryPeak(const Cgroup& cgroup) {
   // Cgroup v2 has it from Linux 5.19.
   return wholeFile(cgroup.read("memory", cgroup.v2 ? "memory.peak" : "memory.max_usage_in_bytes"));
@@ -90,7 +98,9 @@ Totals readTotals(const Envelope& envelope) {
     addV1Totals(envelope, totals);
   }
   totals.throttled = readThrottled(envelope);
-  totals.waiting = readWaiting(envelope.cgroup);
+  const Text pressure = envelope.cgroup.read(kUnified, "cpu.pressure");
+  totals.waiting = stalledTime(pressure, "some");
+  totals.kept_off = stalledTime(pressure, "full");
   return totals;
 }
 
@@ -109,7 +119,8 @@ Totals highest(const Totals& first, const Totals& second) {
           std::max(first.memory_peak_bytes, second.memory_peak_bytes),
           std::max(first.oom_kills, second.oom_kills),
           std::max(first.read_bytes, second.read_bytes),
-          std::max(first.write_bytes, second.write_bytes)};
+          std::max(first.write_bytes, second.write_bytes),
+          std::max(first.kept_off, second.kept_off)};
 }
 
 std::optional<Nanos> readCpuTotal(const Cgroup& cgroup) {
@@ -137,10 +148,7 @@ std::optional<std::uint64_t> readV1OomKills(const Cgroup& cgroup) {
 }
 
 std::optional<Nanos> readWaiting(const Cgroup& cgroup) {
-  const Text pressure = cgroup.read(kUnified, "cpu.pressure");
-  if (!pressure) return std::nullopt;
-  // The first line: the time in which some task was runnable and not running.
-  return inUnits(summed(pressure->substr(0, pressure->find('\n')), "total="), 1us);
+  return stalledTime(cgroup.read(kUnified, "cpu.pressure"), "some");
 }
 
 std::optional<std::uint64_t> readHeldBytes(const Cgroup& innermost) {
@@ -161,6 +169,6 @@ MemorySample readMemory(const Envelope& envelope, bool ended) {
 
 RUNSLOT_JSON_DEFINE(CpuTimes, total, user, system);
 RUNSLOT_JSON_DEFINE(Totals, cpu, throttled, waiting, memory_peak_bytes, oom_kills, read_bytes,
-                    write_bytes);
+                    write_bytes, kept_off);
 
 }  // namespace runslot

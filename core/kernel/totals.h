@@ -22,6 +22,7 @@ struct Totals {
   std::optional<std::uint64_t> oom_kills;
   std::optional<std::uint64_t> read_bytes;
   std::optional<std::uint64_t> write_bytes;
+  std::optional<Nanos> kept_off;  // of its waiting, the time in which none of its own tasks ran
 };
 RUNSLOT_JSON_DECLARE(Totals);
 

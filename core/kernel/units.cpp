@@ -59,8 +59,13 @@ std::vector<UnitCall> startSlice(const Envelope& envelope, const Limits& limits)
 
 std::optional<UnitCall> adjustSlice(const Envelope& envelope, const Limits& limits) {
   UnitCall call = unitProperties(UnitVerb::set, envelope.slice, envelope.cgroup.v2, limits);
+  if (limits.idle) call.numbers.erase("CPUWeight");  // any weight would end its idleness
   if (call.numbers.empty() && call.allowed_cpus.empty()) return std::nullopt;
   return call;
+}
+
+UnitCall idleSlice(const Envelope& envelope) {
+  return {.unit = envelope.slice, .numbers = {{"CPUWeight", 0}}};
 }
 
 void keepScopeQuota(const Envelope& envelope, const Quota& quota) {

@@ -10,9 +10,11 @@ namespace runslot {
 // Never the container's own scope: any change there makes systemd write its device rules anew, and
 // so shuts out a GPU that another hook has let in.
 [[nodiscard]] std::optional<UnitCall> adjustSlice(const Envelope& envelope, const Limits& limits);
+// A call of its own, since systemd before 252 does not know that a weight of 0 means idle.
+[[nodiscard]] UnitCall idleSlice(const Envelope& envelope);
 
-// For the same reason, a scope's new quota is written to its cgroup behind systemd's back. A
-// drop-in then keeps a reload from bringing back the old one.
+// So that its device rules stay, a scope's new quota is written to its cgroup behind systemd's
+// back. A drop-in then keeps a reload from bringing back the old one.
 void keepScopeQuota(const Envelope& envelope, const Quota& quota);
 
 // A shutdown would stop the slice, and so the container, before its engine could stop it properly.

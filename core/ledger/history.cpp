@@ -72,7 +72,8 @@ bool Summaries::step() {
        {&run.wall_seconds, &run.suspended_seconds, &run.cpus, &run.cpu_seconds, &run.oom_kills,
         &run.memory_peak_bytes, &run.memory_anon_bytes, &run.memory_requested_bytes})
     *figure = rows_.number(column++);
-  run.self_test = rows_.number(column) == 1;
+  run.self_test = rows_.number(column++) == 1;
+  run.backfill = rows_.number(column) == 1;
   run.measured_by_condor = run.run.starts_with(kMeasuredByCondor);
   if (run.self_test && (!run.group || group_ == GroupBy::kind)) run.group = kSelfTestLabel;
   return true;
@@ -166,7 +167,8 @@ void History::forEach(const Query& query, const std::function<void(const Json&)>
 Summaries History::summaries(const Query& query, GroupBy group, Order order) {
   const std::string columns = fmt::format(
       "run, at, job_id, {}, wall_seconds, suspended_seconds, cpus, cpu_seconds, oom_kills, "
-      "memory_peak_bytes, memory_anon_bytes, memory_requested_bytes, self_test",
+      "memory_peak_bytes, memory_anon_bytes, memory_requested_bytes, self_test, placement = "
+      "'backfill'",
       groupingOf(group));
   return {select(columns, query, order == Order::by_key ? "ORDER BY run" : ""), group};
 }

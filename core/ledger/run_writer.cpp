@@ -3,7 +3,7 @@
 namespace runslot {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 25> kRunColumns{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 26> kRunColumns{{
     {"id", "id"},
     {"uid", "uid"},
     {"scheduler", "job/scheduler"},
@@ -29,6 +29,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 25> kRunColu
     {"memory_anon_bytes", "memory/peak_anon_bytes"},
     {"memory_requested_bytes", "memory/requested_bytes"},
     {"memory_verdict", "memory/verdict"},
+    {"placement", "grant/placement"},
 }};
 
 std::string rowInsertion(std::string_view schema) {

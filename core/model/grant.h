@@ -25,11 +25,14 @@ struct Grant {
   bool cap = false;
   bool observed = false;  // it is placed on paper only
   bool in_window = false;
-  Strings gpus;  // by address
+  Strings gpus;            // by address
+  std::size_t family = 0;  // a hash of its parent cgroup, since weights act only among siblings
 
   std::int64_t granted_milli = 0;
   CpuSet own;             // no other job owns these
   CpuSet cpus;            // where it runs
+  CpuSet borrowed;        // those of its neighbours among them; while it has any, its weight is low
+  bool cornered = false;  // backfill that could give way on no CPU, and so is all but stopped
   bool overflow = false;  // it wants CPUs of its own and has none
   bool promoted = false;  // it has got them since
   Nanos shared_since{};   // uptime since which others may run on its own CPUs; zero if they may not
@@ -39,8 +42,22 @@ struct Grant {
   bool cpus_pending = false;
   bool limits_pending = false;
 
-  [[nodiscard]] Placement placed() const { return own.empty() ? Placement::shared : wanted; }
-  [[nodiscard]] bool capped() const { return granted_milli > 0 && !in_window && (cap || overflow); }
+  [[nodiscard]] bool isBackfill() const { return wanted == Placement::backfill; }
+  [[nodiscard]] Placement placed() const {
+    return own.empty() && !isBackfill() ? Placement::shared : wanted;
+  }
+  [[nodiscard]] bool capped() const {
+    const bool held = cap || isBackfill() || (overflow && wanted == Placement::pinned);
+    return cornered || (granted_milli > 0 && !in_window && held);
+  }
+  // Whether it takes part in lending, as a lender or as a borrower.
+  [[nodiscard]] bool isElasticOwner() const {
+    return wanted == Placement::elastic && !own.empty() && !observed;
+  }
+  void borrow(CpuSet neighbours) {
+    if (neighbours.empty() != borrowed.empty()) limits_pending = true;
+    borrowed = std::move(neighbours);
+  }
   [[nodiscard]] Nanos sharedUntil(Nanos time) const {
     return shared + (shared_since == Nanos{} ? Nanos{} : std::max(time - shared_since, Nanos{}));
   }

@@ -11,8 +11,10 @@ namespace runslot {
 enum class Mode { enforce, observe, off };
 constexpr auto namesOf(Mode /*tag*/) { return nameList("enforce", "observe", "off"); }
 
-enum class Placement { pinned, elastic, shared };
-constexpr auto namesOf(Placement /*tag*/) { return nameList("pinned", "elastic", "shared"); }
+enum class Placement { pinned, elastic, shared, backfill };
+constexpr auto namesOf(Placement /*tag*/) {
+  return nameList("pinned", "elastic", "shared", "backfill");
+}
 
 enum class WhenFull { share, refuse };
 constexpr auto namesOf(WhenFull /*tag*/) { return nameList("share", "refuse"); }

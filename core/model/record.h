@@ -50,10 +50,12 @@ struct Record {
     Figure shared_seconds;
     std::vector<Device> devices;
     Text devices_note;
+    Figure requested_cpus;
   };
   struct Cpu {
     Figure seconds, user_seconds, system_seconds, setup_seconds, average, peak, efficiency,
-        throttled_seconds, waiting_seconds, instructions_per_cycle, foreign_seconds;
+        throttled_seconds, waiting_seconds, instructions_per_cycle, foreign_seconds,
+        foreign_delay_seconds;
   };
   struct Memory {
     Count peak_bytes, peak_anon_bytes, limit_bytes, oom_kills, requested_bytes;

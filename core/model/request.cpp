@@ -34,7 +34,8 @@ Nanos ageOfKey(std::string_view key) {
   return now().since_epoch - made * 1ms;
 }
 
-RUNSLOT_JSON_DEFINE(Job, scheduler, id, owner, slot, global_id, group, memory_bytes);
+RUNSLOT_JSON_DEFINE(Job, scheduler, id, owner, slot, global_id, group, memory_bytes,
+                    in_backfill_slot);
 RUNSLOT_JSON_DEFINE(Resources, shares, quota_usec, period_usec, cpuset, memory_limit_bytes,
                     real_time, needs_mirror);
 

@@ -17,6 +17,8 @@ struct Subject {
   std::uint32_t gid = 0;
   std::string scheduler = "none";
   Kind kind = Kind::container;
+  double cpus = 0;           // its request; 0 is none
+  std::uint64_t shares = 0;  // these come first, where they are a whole number of CPUs
 };
 
 // What its scheduler says of a job, where that is known.
@@ -28,6 +30,7 @@ struct Job {
   std::optional<std::string> global_id;
   std::optional<std::string> group;
   std::optional<std::uint64_t> memory_bytes;  // that of its slot
+  bool in_backfill_slot = false;
 };
 RUNSLOT_JSON_DECLARE(Job);
 
@@ -62,6 +65,7 @@ struct Asks {
   std::optional<std::string> perf;
   std::optional<std::string> exclusive;
   std::optional<std::string> window_token;
+  std::optional<std::string> backfill;
   std::string_view perf_setting = "RUNSLOT_PERF";  // how it asked, for messages
 };
 

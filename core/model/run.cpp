@@ -24,7 +24,7 @@ RUNSLOT_JSON_DEFINE(ForeignClock, cpus, mark, earlier);
 RUNSLOT_JSON_DEFINE(Ending, time, code);
 RUNSLOT_JSON_DEFINE(Call, process, deadline);
 RUNSLOT_JSON_DEFINE(Run, key, id, kind, host, boot, uid, job, parent, details, admitted, ledger,
-                    policy, perf, resources, gpus, gpu_note, weight, grant, envelope,
+                    policy, perf, resources, gpus, gpu_note, variables, weight, grant, envelope,
                     limits_are_stale, passes_gate, wants_node, phase, window, calls, init,
                     supervisor, created, start, suspension, foreign, totals, killed, forced,
                     restarted, ending, record, delivered);

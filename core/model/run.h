@@ -88,6 +88,7 @@ struct Run {
   Resources resources;
   std::vector<Gpu> gpus;
   std::optional<std::string> gpu_note;  // why one that it named gave no CPUs to prefer
+  Strings variables;                    // NAME=VALUE, for its environment unless it has set them
   int weight = 0;                       // in v2's units
   Grant grant;                          // a recent copy; the node file has the one in force
   Envelope envelope;

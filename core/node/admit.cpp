@@ -92,7 +92,8 @@ Admission admit(const Config& config, Run& run) {
     activateEnvelope(run.envelope, firstLimits(run));
     if (run.enforced() && run.envelope.underSystemd()) {
       const Grant latest = dir.loadGrant(run.key).value_or(run.grant);
-      if (latest.cpus != run.grant.cpus || latest.capped() != run.grant.capped())
+      if (latest.cpus != run.grant.cpus || latest.capped() != run.grant.capped() ||
+          latest.cornered != run.grant.cornered)
         changeGrant(dir, run, kLongLockWait);
     }
   } catch (const std::exception&) {

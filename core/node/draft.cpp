@@ -52,10 +52,12 @@ Run draftRun(const Config& config, JobRequest request) {
           .resources = request.resources,
           .gpus = gpus.gpus,
           .gpu_note = gpus.note(),
-          .weight = weightOf(request.cpus, onlineCpus().size()),
           .envelope = std::move(request.envelope),
           .passes_gate = request.passes_gate,
           .calls = {{request.creator}}};
+  if (asksForBackfill(request.asks, run.policy) || run.job.in_backfill_slot)
+    run.policy.placement = Placement::backfill;
+  run.weight = weightOf(request.cpus, run.policy, onlineCpus().size());
   run.perf = run.policy.perf_default;
   if (run.enforced()) {
     run.window = windowToJoin(StateDir(config.state_dir).loadGate(), request);
@@ -68,6 +70,7 @@ Run draftRun(const Config& config, JobRequest request) {
   run.grant = withWants(
       {.run = run.key, .watcher = request.creator.pid, .in_window = run.window.has_value()},
       request.cpus, run.resources, run.policy);
+  run.grant.family = std::hash<std::string>{}(run.envelope.cgroup.folder("cpu").parent_path());
   for (const Gpu& gpu : run.gpus) run.grant.gpus.push_back(gpu.address);
   return run;
 }
@@ -81,6 +84,7 @@ NodeState withRun(NodeState state, Run& run, const Site& site) {
   Grant& grant = state.grants.back();
   grant.cpus_pending = grant.limits_pending = false;
   run.grant = grant;
+  if (run.enforced()) run.variables = variablesFor(grant, site.topology);
   return state;
 }
 

@@ -42,6 +42,7 @@ bool examine(NodeChange& node, const std::string& key) {
   if (this_boot && !run->ended()) {
     if (beingCreated(*run)) return false;
     node.find(key)->watcher = watched ? run->supervisor.pid : 0;
+    if (!watched) node.find(key)->borrow({});
     if (run->init.alive() || run->envelope.cgroup.populated())
       return !watched && run->init.pid != 0;
   }

@@ -185,7 +185,8 @@ void NodeChange::apply() {
       continue;
     }
     adjusted[index]->cpus_pending = adjusted[index]->limits_pending = false;
-    if (to_mirror[index]) mirrorLeafSettings(adjustments[index].envelope);
+    if (to_mirror[index])
+      mirrorLeafSettings(adjustments[index].envelope, adjusted[index]->isBackfill());
   }
 }
 

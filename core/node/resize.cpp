@@ -16,7 +16,8 @@ namespace {
 Run plan(NodeChange& node, Run run, const Resize& wanted) {
   std::ignore = dropDeadGrants(node, Scrutiny::is_supervisor);
   run.resources = wanted.resources;
-  run.weight = weightOf(wanted.cpus, node.site().topology.cpus.size());
+  if (wanted.to_backfill) run.policy.placement = Placement::backfill;
+  run.weight = weightOf(wanted.cpus, run.policy, node.site().topology.cpus.size());
   Grant* grant = node.find(run.key);
   if (grant == nullptr) return run;  // it has ended
 
@@ -41,7 +42,8 @@ void mirrorLeaf(const Run& run) {
     std::vector<Adjustment> change{{run.envelope, {.quota = run.resources.quota()}}};
     adjustEnvelopes(change, kLongestSystemdCall);
   }
-  if (run.resources.needs_mirror) mirrorLeafSettings(run.envelope);
+  if (run.resources.needs_mirror)
+    mirrorLeafSettings(run.envelope, run.enforced() && run.grant.isBackfill());
 }
 
 Quota tryResize(const StateDir& dir, const Run& run, const Resize& wanted) {

@@ -8,6 +8,7 @@ namespace runslot {
 struct Resize {
   CpuRequest cpus;
   Resources resources;
+  bool to_backfill = false;
 };
 
 // A resize is tried on paper, then its caller changes what else it has to, then it is applied.

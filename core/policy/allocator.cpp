@@ -1,17 +1,23 @@
 #include "core/policy/allocator.h"
 
 #include <algorithm>
+#include <array>
 #include <compare>
+#include <map>
 
 namespace runslot {
 namespace {
 
-// A NUMA node or an L3 domain, with the number of CPUs free in it.
+// The usual multi-core job of batch sites.
+constexpr int kLargeJob = 8;
+
+// A NUMA node or an L3 domain, with the number of CPUs on offer in it.
 template <typename Domain>
 struct Room {
   const Domain* domain;
   int free;
 };
+using NodeGroup = std::vector<Room<NumaNode>>;
 
 template <typename Domain>
 void addRooms(std::vector<Room<Domain>>& rooms, const std::vector<Domain>& domains,
@@ -40,145 +46,175 @@ void forEachSmallestGroup(std::vector<Room<Domain>> rooms, int count, Visit visi
   }
 }
 
-// The usual multi-core job of batch sites.
-constexpr int kLargeJob = 8;
-
-// What a job takes from the GPUs that wait for one. Each wants the room of a large job.
-enum class Crowding { none, spare_cpus, room };
-
-// Lower is better, in the order of the members.
+// Of a group of NUMA nodes. Lower is better, in the order of the members.
 struct Cost {
-  int far_cpus = 0;  // away from its own GPUs
-  Crowding crowding = Crowding::none;
-  bool displaces_from_node = false;  // a small job takes the room of a large one
-  std::size_t caches = 0;
-  int partial_cores = 0;
-  bool displaces_from_cache = false;
-  int rough_node_room = 0;
-  // Small jobs gather on the first nodes and large ones on the last, so that the gaps that small
-  // ones leave add up to room for a large one.
-  int distance = 0;
-  int new_splits = 0;
-  int node_room = 0;
-  int cache_room = 0;
+  int far_cpus = 0;        // away from its own GPUs
+  int gpus_hindered = 0;   // each idle GPU wants the room of a large job
+  bool displaces = false;  // a small job takes the room of a large one
+  int lacking_cores = 0;   // its CPUs that get no idle core
+  bool beside_idle_gpu = false;
+  std::array<int, 3> fit{};
   auto operator<=>(const Cost&) const = default;
 };
 
-bool displacesLargeJob(int room, int count) {
-  return count < kLargeJob && room >= kLargeJob && room % kLargeJob < count;
-}
-
-// All but what the choice of threads adds.
-Cost costOfRooms(const NumaNode& node, int node_room, std::size_t caches, int cache_room,
-                 int count) {
-  const bool holds_both_kinds = node.cpus.size() > kLargeJob;
-  return {.displaces_from_node = holds_both_kinds && displacesLargeJob(node_room, count),
-          .caches = caches,
-          .displaces_from_cache = displacesLargeJob(cache_room, count),
-          .rough_node_room = node_room / (2 * kLargeJob),
-          .distance = !holds_both_kinds   ? 0
-                      : count < kLargeJob ? node.id
-                                          : -node.id,
-          .node_room = node_room,
-          .cache_room = cache_room};
-}
-
-// The first node gives what the others lack.
-void addCostOfGpus(Cost& cost, const std::vector<Room<NumaNode>>& nodes, int spare,
-                   const GpuHints& gpus) {
-  for (const auto& [node, free] : nodes) {
-    const int left = node == nodes[0].domain ? spare : 0;
-    if (!gpus.near.empty() && !node->cpus.intersects(gpus.near)) cost.far_cpus += free - left;
-    const auto idle = std::count(gpus.idle_nodes.begin(), gpus.idle_nodes.end(), node->id);
-    if (idle == 0) continue;
-    cost.crowding =
-        std::max(cost.crowding, left >= idle * kLargeJob ? Crowding::spare_cpus : Crowding::room);
-  }
-}
-
-struct FreeCore {
-  const Core* core;
-  int free;
-  [[nodiscard]] bool whole() const { return free == static_cast<int>(core->size()); }
-};
-
-// Takes `count` threads from the caches' cores, and adds what that does to `cost`.
-void takeThreads(const std::vector<Room<CacheDomain>>& caches, const CpuSet& free, int count,
-                 Cost& cost, std::vector<FreeCore>& taken) {
-  std::vector<FreeCore> cores;
-  int widest = 0;
-  for (const auto& cache : caches) {
-    cores.reserve(cores.size() + cache.domain->cores.size());
-    for (const Core& core : cache.domain->cores) {
-      const auto threads =
-          std::count_if(core.begin(), core.end(), [&](int cpu) { return free.contains(cpu); });
-      if (threads > 0) cores.push_back({&core, static_cast<int>(threads)});
-      widest = std::max(widest, static_cast<int>(threads));
+class Allocator {
+ public:
+  Allocator(const Topology& topology, const CpuSet& free, int count, const Wishes& wishes)
+      : topology_(topology), free_(free), count_(count), wishes_(wishes) {
+    for (const NumaNode& node : topology.nodes) {
+      const int idle = noteIdleCores(node);
+      idle_in_node_.push_back(idle);
+      idle_in_socket_[node.socket] += idle;
+      idle_ += idle;
     }
   }
-  const auto takeWhere = [&](auto suits) {
-    for (auto core = cores.begin(); core != cores.end() && count > 0; ++core) {
-      if (core->free == 0 || !suits(*core)) continue;
-      const int threads = std::min(core->free, count);
-      if (threads < static_cast<int>(core->core->size())) {
-        ++cost.partial_cores;
-        if (core->whole()) ++cost.new_splits;
-      }
-      taken.push_back({core->core, threads});
-      count -= threads;
-      core->free = 0;
-    }
-  };
-  // Widest first: on a hybrid processor, two CPUs are one large core and not two small ones.
-  for (int width = widest; width > 0; --width) {
-    takeWhere(
-        [&](const FreeCore& core) { return core.whole() && core.free == width && width <= count; });
-  }
-  takeWhere([&](const FreeCore& core) { return !core.whole() && core.free >= count; });
-  takeWhere([](const FreeCore& core) { return !core.whole(); });
-  takeWhere([](const FreeCore&) { return true; });
-}
 
-std::optional<CpuSet> pickCheapest(const Topology& topology, const CpuSet& free, int count,
-                                   const GpuHints& gpus) {
-  std::optional<Cost> least;
-  std::vector<FreeCore> best;
-  std::vector<FreeCore> taken;
-  std::vector<Room<NumaNode>> all_nodes;
-  addRooms(all_nodes, topology.nodes, free);
-  forEachSmallestGroup(std::move(all_nodes), count, [&](const auto& nodes, int node_room) {
-    std::vector<Room<CacheDomain>> all_caches;
-    for (const auto& node : nodes) addRooms(all_caches, node.domain->caches, free);
-    forEachSmallestGroup(std::move(all_caches), count, [&](const auto& caches, int cache_room) {
-      Cost cost = costOfRooms(*nodes[0].domain, node_room, caches.size(), cache_room, count);
-      addCostOfGpus(cost, nodes, node_room - count, gpus);
-      if (least && !(cost < *least)) return;  // it can only get worse
-      taken.clear();
-      takeThreads(caches, free, count, cost, taken);
+  [[nodiscard]] std::optional<CpuSet> pick() const {
+    std::optional<Cost> least;
+    NodeGroup best;
+    NodeGroup all;
+    addRooms(all, topology_.nodes, free_);
+    forEachSmallestGroup(std::move(all), count_, [&](const NodeGroup& nodes, int room) {
+      const Cost cost = costOf(nodes, room);
       if (least && !(cost < *least)) return;
       least = cost;
-      best.swap(taken);
+      best = nodes;
     });
-  });
-  if (!least) return std::nullopt;
+    if (!least) return std::nullopt;
+    CpuSet picked;
+    take(best, on_idle_cores_, picked);
+    take(best, free_ - picked, picked);
+    return picked;
+  }
 
-  CpuSet picked;
-  for (auto [core, threads] : best) {
-    for (const int cpu : *core) {
-      if (free.contains(cpu) && threads-- > 0) picked.add(cpu);
+ private:
+  // Gives the number of CPUs that the node's idle cores offer.
+  int noteIdleCores(const NumaNode& node) {
+    int offered = 0;
+    const auto is_free = [&](int cpu) { return free_.contains(cpu); };
+    for (const CacheDomain& cache : node.caches) {
+      if (!cache.cpus.intersects(free_)) continue;
+      for (const Core& core : cache.cores) {
+        if (!std::all_of(core.begin(), core.end(), is_free)) continue;
+        for (const int cpu : core) {
+          on_idle_cores_.add(cpu);
+          ++offered;
+          if (!wishes_.whole_cores) break;
+        }
+      }
+    }
+    return offered;
+  }
+
+  [[nodiscard]] int idleIn(const NumaNode& node) const {
+    return idle_in_node_[static_cast<std::size_t>(&node - topology_.nodes.data())];
+  }
+
+  [[nodiscard]] std::array<int, 3> fitIn(const NumaNode& node, int room) const {
+    const bool is_small = count_ < kLargeJob;
+    if (nearly_full_) {
+      // Small jobs gather on the first nodes and large ones on the last, so that the gaps that
+      // small ones leave add up to room for a large one.
+      const int distance = node.cpus.size() <= kLargeJob ? 0 : is_small ? node.id : -node.id;
+      return {room / (2 * kLargeJob), distance, room};
+    }
+    // The last idle cores stay together, so that a large job finds enough of them in one node.
+    if (is_small && idleIn(node) >= count_ && idle_ * 8 <= topology_.cpus.size())
+      return {0, idleIn(node), -room};
+    return {-idle_in_socket_.at(node.socket), -idleIn(node), -room};
+  }
+
+  // The first node gives what the others lack.
+  [[nodiscard]] Cost costOf(const NodeGroup& nodes, int room) const {
+    const NumaNode& first = *nodes[0].domain;
+    Cost cost{.displaces = nearly_full_ && first.cpus.size() > kLargeJob && count_ < kLargeJob &&
+                           room >= kLargeJob && room % kLargeJob < count_,
+              .lacking_cores = count_,
+              .fit = fitIn(first, room)};
+    const std::vector<int>& gpus = wishes_.idle_gpu_nodes;
+    for (const Room<NumaNode>& each : nodes) {
+      const NumaNode& node = *each.domain;
+      cost.lacking_cores = std::max(cost.lacking_cores - idleIn(node), 0);
+      const int left = &node == &first ? room - count_ : 0;
+      if (!wishes_.near_gpus.empty() && !node.cpus.intersects(wishes_.near_gpus))
+        cost.far_cpus += each.free - left;
+      const auto idle_gpus = std::count(gpus.begin(), gpus.end(), node.id);
+      cost.beside_idle_gpu = cost.beside_idle_gpu || idle_gpus > 0;
+      // A scheduler hands out its first idle GPU, so the room of the last is the least loss.
+      if (left < idle_gpus * kLargeJob) {
+        cost.gpus_hindered += static_cast<int>(
+            std::count_if(gpus.begin(), gpus.end(), [&](int id) { return id >= node.id; }));
+      }
+    }
+    return cost;
+  }
+
+  // Adds what is missing, as far as the offer goes, from as few caches as hold it.
+  void take(const NodeGroup& nodes, const CpuSet& offer, CpuSet& picked) const {
+    std::vector<Room<CacheDomain>> all;
+    for (const auto& node : nodes) addRooms(all, node.domain->caches, offer);
+    int offered = 0;
+    for (const auto& cache : all) offered += cache.free;
+    const int missing = std::min(count_ - picked.size(), offered);
+    if (missing == 0) return;
+
+    const CpuSet home = wishes_.home | picked;
+    std::optional<std::pair<bool, int>> least;
+    std::vector<Room<CacheDomain>> best;
+    forEachSmallestGroup(std::move(all), missing, [&](const auto& caches, int room) {
+      const std::pair cost{!caches[0].domain->cpus.intersects(home), nearly_full_ ? room : -room};
+      if (least && !(cost < *least)) return;
+      least = cost;
+      best = caches;
+    });
+    std::rotate(best.begin(), best.begin() + 1, best.end());
+    takeThreads(best, offer, missing, picked);
+  }
+
+  void takeThreads(const std::vector<Room<CacheDomain>>& caches, const CpuSet& offer, int count,
+                   CpuSet& picked) const {
+    std::vector<const Core*> cores;
+    for (const auto& cache : caches) {
+      for (const Core& core : cache.domain->cores) cores.push_back(&core);
+    }
+    // A core that two jobs share stays busy when one of them ends, whereas one job's pair of
+    // threads would leave it idle. On a hybrid processor, the large cores come first.
+    const auto rank = [&](const Core* core) {
+      const auto is_own = [&](int cpu) {
+        return picked.contains(cpu) || wishes_.home.contains(cpu);
+      };
+      return std::pair{std::any_of(core->begin(), core->end(), is_own) == wishes_.whole_cores,
+                       core->size()};
+    };
+    std::stable_sort(cores.begin(), cores.end(),
+                     [&](const Core* one, const Core* other) { return rank(one) > rank(other); });
+    for (const Core* core : cores) {
+      for (const int cpu : *core) {
+        if (offer.contains(cpu) && count-- > 0) picked.add(cpu);
+      }
     }
   }
-  return picked;
-}
+
+  const Topology& topology_;
+  const CpuSet& free_;
+  int count_;
+  const Wishes& wishes_;
+  // From here on, jobs are packed so as to leave room for a large one. Until then they are spread.
+  bool nearly_full_ = free_.size() * 4 <= topology_.cpus.size();
+  CpuSet on_idle_cores_;  // the first thread of each, or all for a job that fills its cores
+  int idle_ = 0;
+  std::vector<int> idle_in_node_;
+  std::map<int, int> idle_in_socket_;
+};
 
 }  // namespace
 
 std::optional<CpuSet> pickCpus(const Topology& topology, const CpuSet& free, int count,
-                               const GpuHints& gpus) {
-  auto picked = pickCheapest(topology, free, count, gpus);
-  if (!picked || gpus.near.empty() || picked->within(gpus.near)) return picked;
+                               const Wishes& wishes) {
+  auto picked = Allocator(topology, free, count, wishes).pick();
+  if (!picked || wishes.near_gpus.empty() || picked->within(wishes.near_gpus)) return picked;
   // A job that spans nodes was offered the roomiest, though those of its GPUs may hold it too.
-  auto near = pickCheapest(topology, free & gpus.near, count, gpus);
+  auto near = Allocator(topology, free & wishes.near_gpus, count, wishes).pick();
   const bool as_good = near && spreadOf(topology, *near).nodes <= spreadOf(topology, *picked).nodes;
   return as_good ? near : picked;
 }

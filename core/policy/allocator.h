@@ -6,16 +6,16 @@
 
 namespace runslot {
 
-struct GpuHints {
-  CpuSet near;                  // the CPUs beside the job's own GPUs
-  std::vector<int> idle_nodes;  // the NUMA node of each GPU that no job has
+struct Wishes {
+  CpuSet near_gpus;                 // the CPUs beside the job's own GPUs
+  std::vector<int> idle_gpu_nodes;  // the NUMA node of each GPU that no job has
+  CpuSet home;                      // the CPUs that it has already
+  bool whole_cores = false;         // it keeps its cores to itself, and so fills each
 };
 
-// Chooses `count` of the `free` CPUs, or nothing if there are too few. In order of importance: the
-// fewest NUMA nodes, near its own GPUs, away from idle ones, the fewest L3 domains, whole cores
-// before threads, split cores before new splits, and the tightest fit. A job of fewer than eight
-// CPUs first avoids any node in which it would take the room of an eight-CPU job.
+// Chooses `count` of the `free` CPUs, or nothing if there are too few. A core is idle if all of its
+// threads are free. docs/placement.md has the order of preference.
 [[nodiscard]] std::optional<CpuSet> pickCpus(const Topology& topology, const CpuSet& free,
-                                             int count, const GpuHints& gpus = {});
+                                             int count, const Wishes& wishes = {});
 
 }  // namespace runslot

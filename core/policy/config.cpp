@@ -183,9 +183,13 @@ Rule readRule(const Setting& setting, const Policy& base) {
         match,
         {{"uid", [&](const Setting& s) { rule.uids = s.oneOrMore(id); }},
          {"gid", [&](const Setting& s) { rule.gids = s.oneOrMore(id); }},
+         {"min_cpus", [&](const Setting& s) { rule.min_cpus = s.number(0, CpuSet::kLimit); }},
+         {"max_cpus", [&](const Setting& s) { rule.max_cpus = s.number(0, CpuSet::kLimit); }},
          {"kind",
           [&](const Setting& s) { rule.kinds = s.oneOrMore(std::mem_fn(&Setting::choice<Kind>)); }},
          {"scheduler", [&](const Setting& s) { rule.schedulers = s.oneOrMore(scheduler); }}});
+    if (rule.max_cpus && rule.min_cpus > *rule.max_cpus)
+      match.reject("no request is that large and that small; swap min_cpus and max_cpus");
   };
   readObject(setting, keys);
   if (!setting.json.contains("match"))
@@ -275,8 +279,13 @@ bool listed(const std::vector<T>& list, const T& value) {
 }  // namespace
 
 bool Rule::matches(const Subject& subject) const {
-  return listed(uids, subject.uid) && listed(gids, subject.gid) &&
-         listed(schedulers, subject.scheduler) && listed(kinds, subject.kind);
+  const bool from_shares = subject.shares > 0 && subject.shares % policy.shares_per_cpu == 0;
+  const double cpus =
+      from_shares ? static_cast<double>(subject.shares) / static_cast<double>(policy.shares_per_cpu)
+                  : subject.cpus;
+  return cpus >= min_cpus && cpus <= max_cpus.value_or(cpus) && listed(uids, subject.uid) &&
+         listed(gids, subject.gid) && listed(schedulers, subject.scheduler) &&
+         listed(kinds, subject.kind);
 }
 
 std::optional<std::size_t> Config::ruleFor(const Subject& subject) const {

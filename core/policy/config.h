@@ -17,6 +17,8 @@ struct Rule {
   std::vector<std::uint32_t> gids;
   Strings schedulers;
   std::vector<Kind> kinds;
+  double min_cpus = 0;
+  std::optional<double> max_cpus;
   Policy policy;  // the node's, with this rule's keys applied
 
   [[nodiscard]] bool matches(const Subject& subject) const;

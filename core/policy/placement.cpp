@@ -1,6 +1,7 @@
 #include "core/policy/placement.h"
 
 #include "core/policy/allocator.h"
+#include "core/policy/idle_time.h"
 
 namespace runslot {
 namespace {
@@ -30,6 +31,7 @@ class Planner {
     }
     for (Candidate& candidate : candidates_) complete(candidate);
     assignCpus();
+    assignBackfill();
     noteSharing();
     return grantable_ - taken_;
   }
@@ -64,7 +66,8 @@ class Planner {
     if (granted != grant.granted_milli) grant.limits_pending = true;
     grant.granted_milli = granted;
     const bool whole = grant.asked_milli % kMilli == 0;
-    if (grant.wanted != Placement::shared && whole && !grant.in_window && !stranded) {
+    const bool owns = grant.wanted == Placement::pinned || grant.wanted == Placement::elastic;
+    if (owns && whole && !grant.in_window && !stranded) {
       candidate.need = static_cast<int>(granted / kMilli);
     }
     return candidate;
@@ -80,11 +83,12 @@ class Planner {
 
   [[nodiscard]] std::optional<CpuSet> pick(const Grant& grant, const CpuSet& free,
                                            int count) const {
-    GpuHints hints{.idle_nodes = idle_gpu_nodes_};
+    Wishes wishes{
+        .idle_gpu_nodes = idle_gpu_nodes_, .home = grant.own, .whole_cores = grant.whole_cores};
     for (const Gpu& gpu : site_.gpus) {
-      if (hasGpu(grant, gpu)) hints.near |= gpu.cpus;
+      if (hasGpu(grant, gpu)) wishes.near_gpus |= gpu.cpus;
     }
-    return pickCpus(site_.topology, free, count, hints);
+    return pickCpus(site_.topology, free, count, wishes);
   }
 
   void keep(Candidate& candidate) {
@@ -137,8 +141,8 @@ class Planner {
     if (free.size() < missing) return std::nullopt;
     if (own.empty()) return pick(*candidate.grant, free, missing);
     CpuSet more;
-    for (const CpuSet& near :
-         {topology.coresOf(own), topology.cachesOf(own), topology.nodesOf(own), free}) {
+    const CpuSet own_cores = candidate.grant->whole_cores ? topology.coresOf(own) : CpuSet{};
+    for (const CpuSet& near : {own_cores, topology.nodesOf(own), free}) {
       const CpuSet offered = (free & near) - more;
       if (const auto rest = pick(*candidate.grant, offered, missing - more.size()))
         return more | *rest;
@@ -175,31 +179,63 @@ class Planner {
   void assignCpus() {
     const CpuSet unowned = grantable_ - taken_ - awaited_;
     std::int64_t demand = 0;
+    bool overflows = false;
     for (const Candidate& candidate : candidates_) {
       const Grant& grant = *candidate.grant;
+      lenders_.add(grant);
       const bool on_awaited = grant.given_is_request && grant.overflow;
-      if (candidate.have == 0 && !grant.in_window && !on_awaited) demand += grant.granted_milli;
+      if (candidate.have > 0 || grant.in_window || on_awaited || grant.isBackfill()) continue;
+      demand += grant.granted_milli;
+      overflows = overflows || grant.overflow;
     }
     const bool crowded = unowned.empty() || unowned.size() * kMilli < demand;
+    // Where more CPUs are promised than there are, a low weight would lose a job its own. So the
+    // elastic jobs share all of theirs, by their usual weights.
+    const bool overcommitted = crowded && overflows;
+    const CpuSet common = overcommitted ? unowned | lenders_.pool() : unowned;
 
     CpuSet cpus;
     for (Candidate& candidate : candidates_) {
       Grant& grant = *candidate.grant;
+      if (!grant.borrowed.empty())
+        grant.borrow(overcommitted ? CpuSet{} : lenders_.loanOf(grant) & reachOf(candidate));
+      if (grant.isBackfill()) continue;
       if (candidate.have > 0 && grant.wanted == Placement::pinned) {
         cpus = grant.own;
       } else {
-        cpus = unowned;
+        cpus = common;
         cpus &= reachOf(candidate);
         cpus |= grant.own;
+        cpus |= grant.borrowed;
         const bool too_few = cpus.empty() || cpus.size() * kMilli < grant.granted_milli;
         if (candidate.have == 0 && (crowded || too_few || grant.in_window))
           cpus = reachOf(candidate);
       }
       if (candidate.have == 0 && !grant.in_window) visited_ |= cpus;
-      if (cpus != grant.cpus) grant.cpus_pending = true;
-      if (candidate.was_capped != grant.capped()) grant.limits_pending = true;
-      if (grant.cpus_pending) grant.cpus = cpus;
+      settle(candidate, cpus);
     }
+  }
+
+  void assignBackfill() {
+    const auto is_backfill = [](const Candidate& each) { return each.grant->isBackfill(); };
+    if (std::none_of(candidates_.begin(), candidates_.end(), is_backfill)) return;
+    BackfillRoom room(site_.topology);
+    for (const Candidate& candidate : candidates_) room.add(*candidate.grant);
+    for (Candidate& candidate : candidates_) {
+      Grant& grant = *candidate.grant;
+      if (!grant.isBackfill()) continue;
+      const CpuSet& reach = reachOf(candidate);
+      const CpuSet cpus = grant.in_window ? reach : room.cpusFor(grant, reach);
+      if (std::exchange(grant.cornered, cpus.empty()) != cpus.empty()) grant.limits_pending = true;
+      settle(candidate, cpus.empty() ? reach : cpus);
+    }
+  }
+
+  static void settle(Candidate& candidate, const CpuSet& cpus) {
+    Grant& grant = *candidate.grant;
+    if (cpus != grant.cpus) grant.cpus_pending = true;
+    if (candidate.was_capped != grant.capped()) grant.limits_pending = true;
+    if (grant.cpus_pending) grant.cpus = cpus;
   }
 
   void noteSharing() {
@@ -218,6 +254,7 @@ class Planner {
   int grantable_size_ = grantable_.size();
   std::vector<Candidate> candidates_;
   std::vector<int> idle_gpu_nodes_;
+  Lenders lenders_;
   CpuSet taken_;
   int room_ = 0;    // grantable and not taken
   CpuSet awaited_;  // cpusets that are requests, and overlap an owner's

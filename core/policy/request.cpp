@@ -8,6 +8,7 @@ namespace {
 constexpr int kDefaultWeight = 100;
 constexpr int kHighestWeight = 10'000;
 constexpr double kDefaultShares = 1024;
+constexpr int kLendersLead = 100;  // its weight over that of a borrower
 
 PerfMode grantPerf(std::string_view setting, const std::string& ask, const Policy& policy) {
   const auto mode = fromName<PerfMode>(ask);
@@ -41,7 +42,8 @@ Grant withWants(Grant grant, const CpuRequest& request, const Resources& resourc
   return grant;
 }
 
-int weightOf(const CpuRequest& request, int node_cpus) {
+int weightOf(const CpuRequest& request, const Policy& policy, int node_cpus) {
+  if (policy.placement == Placement::backfill) return 1;
   const int unit = std::clamp(kHighestWeight / std::max(node_cpus, 1), 1, kDefaultWeight);
   return static_cast<int>(
       std::lround(std::clamp<double>(request.weighs_as_cpus * unit, 1, kHighestWeight)));
@@ -56,9 +58,37 @@ Limits limitsOf(const Run& run, const Grant& grant) {
   // A grant that comes from the caller's quota leaves that as it is, whatever the rounding.
   const bool tighter =
       quota.usec == 0 || static_cast<double>(grant.granted_milli + 1) / 1000 < quota.cpus();
-  const bool cap = grant.capped() && tighter;
+  const bool cap = grant.cornered || (grant.capped() && tighter);
   if (cap) quota.usec = grant.granted_milli * quota.period_usec / 1000;
-  return {run.envelope.cgroup.v2 ? run.weight : sharesOfWeight(run.weight), grant.cpus, quota, cap};
+  if (grant.cornered) quota = {.usec = 1000};  // the least that the kernel takes
+  const int weight = grant.borrowed.empty() ? run.weight : std::max(run.weight / kLendersLead, 1);
+  return {.weight = run.envelope.cgroup.v2 ? weight : sharesOfWeight(weight),
+          .cpus = grant.cpus,
+          .quota = quota,
+          .quota_is_cap = cap,
+          .idle = grant.isBackfill()};
+}
+
+// Open MPI counts cores, and refuses to start a rank for each CPU if two of them share one. A job's
+// CPUs may be chosen after it has started, so every job that could meet this gets the variables.
+Strings variablesFor(const Grant& grant, const Topology& topology) {
+  const bool owns = grant.wanted == Placement::pinned || grant.wanted == Placement::elastic;
+  if (!owns || grant.granted_milli < 2000 || !topology.hasSmt()) return {};
+  return {"OMPI_MCA_hwloc_base_use_hwthreads_as_cpus=1",
+          "PRTE_MCA_prte_set_default_slots=hwthreads",
+          "PRTE_MCA_hwloc_default_binding_policy=none"};
+}
+
+bool asksForBackfill(const Asks& asks, const Policy& policy) {
+  const auto says = [&](std::initializer_list<std::string_view> words) {
+    return std::any_of(words.begin(), words.end(), [&](std::string_view word) {
+      return sameWord(asks.backfill.value_or(""), word);
+    });
+  };
+  if (says({"1", "true", "yes"})) return true;
+  if (says({"", "0", "false", "no"}) || policy.mode != Mode::enforce) return false;
+  throw Refusal("ask", fmt::format("RUNSLOT_BACKFILL cannot be {}", inQuotes(*asks.backfill)),
+                "use 1, or remove it");
 }
 
 GrantedAsks grantAsks(const Asks& asks, const Policy& policy, bool in_window) {
@@ -70,6 +100,9 @@ GrantedAsks grantAsks(const Asks& asks, const Policy& policy, bool in_window) {
     throw Refusal("ask", "the job asks for RUNSLOT_EXCLUSIVE=node, which this site does not allow",
                   "remove it from the job, or set window.allow_jobs");
   }
+  if (asks.exclusive && policy.placement == Placement::backfill && !in_window)
+    throw Refusal("ask", "backfill cannot have the node to itself",
+                  "remove RUNSLOT_EXCLUSIVE from the job");
   const GrantedAsks granted{
       asks.perf ? grantPerf(asks.perf_setting, *asks.perf, policy) : policy.perf_default,
       asks.exclusive && !in_window};

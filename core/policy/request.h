@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/kernel/topology.h"
 #include "core/model/run.h"
 
 namespace runslot {
@@ -9,11 +10,17 @@ namespace runslot {
                               const Policy& policy);
 
 // In v2's units.
-[[nodiscard]] int weightOf(const CpuRequest& request, int node_cpus);
+[[nodiscard]] int weightOf(const CpuRequest& request, const Policy& policy, int node_cpus);
 [[nodiscard]] int sharesOfWeight(int weight);
 
 // What the kernel is told for an enforced run.
 [[nodiscard]] Limits limitsOf(const Run& run, const Grant& grant);
+
+// NAME=VALUE, for the environment of an enforced run.
+[[nodiscard]] Strings variablesFor(const Grant& grant, const Topology& topology);
+
+// Throws a Refusal for a word that is neither yes nor no, unless the job is only observed.
+[[nodiscard]] bool asksForBackfill(const Asks& asks, const Policy& policy);
 
 struct GrantedAsks {
   PerfMode perf = PerfMode::deny;

@@ -147,6 +147,7 @@ class Transition {
     run_.resources = resized.resources;
     run_.weight = resized.weight;
     run_.grant = resized.grant;
+    if (run_.grant.isBackfill()) run_.policy.placement = Placement::backfill;
     add({Effect::save});
   }
 

@@ -5,12 +5,13 @@ namespace {
 
 constexpr std::string_view kNodeMagic = "runslot-node-2";
 
-constexpr std::array<std::pair<char, bool Grant::*>, 9> kGrantFlags{{
+constexpr std::array<std::pair<char, bool Grant::*>, 10> kGrantFlags{{
     {'r', &Grant::given_is_request},
     {'w', &Grant::whole_cores},
     {'c', &Grant::cap},
     {'o', &Grant::observed},
     {'x', &Grant::in_window},
+    {'n', &Grant::cornered},
     {'f', &Grant::overflow},
     {'p', &Grant::promoted},
     {'C', &Grant::cpus_pending},
@@ -30,7 +31,7 @@ void appendGrant(std::string& out, const Grant& grant) {
   }
   appendWords(out, grant.run, grant.watcher, nameOf(grant.wanted), flags, grant.asked_milli,
               grant.granted_milli, grant.given, grant.allowed, grant.own, grant.cpus,
-              grant.shared_since.count(), grant.shared.count(),
+              grant.borrowed, grant.family, grant.shared_since.count(), grant.shared.count(),
               fmt::to_string(fmt::join(grant.gpus, ",")));
 }
 
@@ -70,7 +71,9 @@ std::optional<Grant> parseGrant(std::string_view line) {
   }
   grant.asked_milli = in.number<std::int64_t>();
   grant.granted_milli = in.number<std::int64_t>();
-  for (CpuSet* set : {&grant.given, &grant.allowed, &grant.own, &grant.cpus}) *set = in.cpus();
+  for (CpuSet* set : {&grant.given, &grant.allowed, &grant.own, &grant.cpus, &grant.borrowed})
+    *set = in.cpus();
+  grant.family = in.number<std::size_t>();
   grant.shared_since = Nanos(in.number<std::int64_t>());
   grant.shared = Nanos(in.number<std::int64_t>());
   for (const auto gpu : split(in.word(), ',')) grant.gpus.emplace_back(gpu);

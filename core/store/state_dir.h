@@ -45,6 +45,7 @@ class StateDir {
   }
   // Present while confine_cgroups names any.
   [[nodiscard]] Path confinedFile() const { return root_ / "confined"; }
+  [[nodiscard]] Path brokerLockFile() const { return root_ / "broker.lock"; }
   [[nodiscard]] Path spool() const { return root_ / "spool"; }
   [[nodiscard]] Path condorFolder() const { return root_ / "condor"; }
   [[nodiscard]] Path runFile(std::string_view key) const { return root_ / "runs" / key; }

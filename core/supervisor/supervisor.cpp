@@ -51,7 +51,9 @@ void Supervisor::adopt(const StateDir& dir, Run run, Watching watching) {
   run_.supervisor = Process::self();
   if (run_.parent && !run_.initIsCaller()) parent_ = run_.parent->watch();
   gauges_.emplace(run_, watching);
-  next_tick_ = uptime() + std::min(gauges_->untilNextReading(run_), kLongestSleep);
+  planNextTick();
+  // A job that ends before the first tick has no time to borrow or to lend.
+  if (run_.enforced() && run_.policy.placement == Placement::elastic) broker_.emplace();
   if (watching == Watching::from_the_start && countsEvents(run_))
     attempt("say that the counters are open", [&] { replaceFile(dir_.liveFile(run_.key), "{}"); });
 }
@@ -144,11 +146,20 @@ void Supervisor::tick() {
     if (run_.suspension.frozen && kindOf(run_).isBeingKilled(run_)) send(event::Killed{});
     checkRun();
     if (looks_.due(time)) lookAtNode();
+    if (broker_ && time >= broker_->due() && !run_.suspension.frozen)
+      broker_->work(dir_, run_.ledger);
   } catch (const std::exception& error) {
     if (complaints_.due(time))
       logFault(fmt::format("the supervisor of {}: {}", run_, error.what()));
   }
-  next_tick_ = uptime() + std::min(gauges_->untilNextReading(run_), kLongestSleep);
+  planNextTick();
+}
+
+void Supervisor::planNextTick() {
+  const Nanos time = uptime();
+  next_tick_ = time + std::min(gauges_->untilNextReading(run_), kLongestSleep);
+  if (broker_ && broker_->isAtWork() && broker_->due() > time)
+    next_tick_ = std::min(next_tick_, broker_->due());
 }
 
 void Supervisor::reload() {
@@ -249,6 +260,7 @@ void Supervisor::conclude(Watched end) {
   });
   end = lastFigures(std::move(end));
   gauges_.reset();  // closes the counters
+  broker_.reset();
   const auto result = recordExit(dir_, run_.key, end, kLongLockWait);
   // Nobody else will clear it away.
   if (result && run_.parent && !run_.parent->alive())

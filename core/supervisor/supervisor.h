@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "core/node/broker.h"
 #include "core/run/events.h"
 #include "core/supervisor/gauges.h"
 
@@ -58,6 +59,7 @@ class Supervisor {
   bool firstHasEnded(Attendant* attendant);
   void takeSignals();
   void tick();
+  void planNextTick();
   void checkRun();
   void publish(Nanos time);
   void lookAtNode();
@@ -72,6 +74,7 @@ class Supervisor {
   Run run_;
   std::tuple<ino_t, time_t, long> version_;  // of the run's file
   std::optional<Gauges> gauges_;
+  std::optional<Broker> broker_;  // for an elastic job
   CpuSet affinity_;
   Nanos next_tick_ = Nanos::max();
   Every live_{10s};

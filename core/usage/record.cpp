@@ -38,11 +38,19 @@ std::vector<Record::Device> devicesOf(const Run& run) {
   return devices;
 }
 
+Figure inCpus(std::int64_t milli) {
+  return milli > 0 ? Figure(static_cast<double>(milli) / 1000) : std::nullopt;
+}
+
+// Backfill is granted nothing, so it can neither waste a grant nor be starved by one.
+Figure grantedCpus(const Grant& grant) {
+  return inCpus(grant.isBackfill() ? 0 : grant.granted_milli);
+}
+
 Record::Granted grantOf(const Run& run, const std::optional<Nanos>& shared) {
   const Grant& grant = run.grant;
   return {.mode = run.policy.mode,
-          .cpus = grant.granted_milli > 0 ? Figure(static_cast<double>(grant.granted_milli) / 1000)
-                                          : std::nullopt,
+          .cpus = grantedCpus(grant),
           .weight = run.weight,
           .shares = ifPositive(static_cast<std::int64_t>(run.resources.shares)),
           .placement = grant.placed(),
@@ -54,7 +62,8 @@ Record::Granted grantOf(const Run& run, const std::optional<Nanos>& shared) {
           .promoted = grant.promoted,
           .shared_seconds = secondsOf(shared),
           .devices = devicesOf(run),
-          .devices_note = run.gpu_note};
+          .devices_note = run.gpu_note,
+          .requested_cpus = inCpus(grant.asked_milli)};
 }
 
 void addTimeline(Record& record, const Timeline& timeline) {
@@ -120,7 +129,7 @@ Record makeRecord(const Run& run, Status status, const Totals& totals, const Wat
   const Figure peak = brief          ? average
                       : watched.peak ? std::max(watched.peak, average)
                                      : std::nullopt;
-  const Figure efficiency = quotient(average, static_cast<double>(run.grant.granted_milli) / 1000);
+  const Figure efficiency = quotient(average, grantedCpus(run.grant));
   std::optional<Nanos> throttled = std::max(totals.throttled, watched.throttled);
   // The count has gone with the leaf, but nothing can have throttled a job that never had a quota.
   if (!throttled && totals.cpu && !run.hasQuota() && !run.grant.promoted) throttled = 0s;
@@ -159,6 +168,11 @@ Record makeRecord(const Run& run, Status status, const Totals& totals, const Wat
     // The kernel counts idle time in hundredths of a second.
     if (end && run.foreign)
       record.cpu.foreign_seconds = rounded(secondsOf(run.foreign->earlier), 100);
+    if (record.cpu.foreign_seconds && totals.kept_off) {
+      const Nanos by_others = std::max(*totals.kept_off - throttled.value_or(0s), Nanos{});
+      record.cpu.foreign_delay_seconds =
+          std::min(rounded(toSeconds(by_others), 100), record.cpu.foreign_seconds);
+    }
   }
   if (watched.ended) record.ended = rfc3339(watched.ended->since_epoch);
   if (watched.counters) addCounters(record, *watched.counters);

@@ -7,6 +7,10 @@ void UsageTotals::add(const Summary& run) {
   if (run.measured_by_condor) ++runs_measured_by_condor;
   addTo(wall_seconds, run.wall_seconds);
   addTo(cpu_seconds, run.cpu_seconds);
+  if (run.backfill) {
+    ++backfill_runs;
+    addTo(backfill_cpu_seconds, run.cpu_seconds);
+  }
   addTo(oom_kills, run.oom_kills);
   memory_peak_bytes = std::max(memory_peak_bytes, run.memory_peak_bytes);
   if (!run.wall_seconds) return;
@@ -47,7 +51,9 @@ void to_json(Json& out, const UsageTotals& from) {
          {"memory_peak_bytes", whole(from.memory_peak_bytes)},
          {"memory_efficiency", from.memoryEfficiency()},
          {"wasted_gib_hours", rounded(from.wasted_gib_hours, 1e6)},
-         {"oom_kills", whole(from.oom_kills)}};
+         {"oom_kills", whole(from.oom_kills)},
+         {"backfill_runs", from.backfill_runs},
+         {"backfill_cpu_seconds", rounded(from.backfill_cpu_seconds, 1e6)}};
 }
 
 }  // namespace runslot

@@ -17,6 +17,7 @@ struct Summary {
   Figure wall_seconds, suspended_seconds, cpus, cpu_seconds, oom_kills;
   Figure memory_peak_bytes, memory_anon_bytes, memory_requested_bytes;
   bool self_test = false;
+  bool backfill = false;
   bool measured_by_condor = false;
 };
 
@@ -26,6 +27,8 @@ struct UsageTotals {
   std::int64_t runs_measured_by_condor = 0;
   Figure wall_seconds, cpu_seconds, oom_kills;
   Figure memory_peak_bytes;  // the highest
+  std::int64_t backfill_runs = 0;
+  Figure backfill_cpu_seconds;  // a part of cpu_seconds
   // Of the runs that had a grant.
   Figure granted_cpu_seconds, cpu_seconds_in_grants, wasted_core_hours;
   // Of those that asked for memory. Each counts with its peak for all of its time.

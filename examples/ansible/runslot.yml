@@ -10,7 +10,7 @@
       ansible.builtin.copy:
         dest: /etc/runslot/config.d/10-site.json
         content: |
-          {"mode": "observe", "reserved_cpus": "0", "confine_cgroups": ["user.slice"]}
+          {"mode": "observe", "placement": "elastic", "confine_cgroups": ["user.slice"]}
         owner: root
         mode: "0644"
         validate: /usr/bin/runslot config check %s

@@ -3,7 +3,7 @@ package { 'runslot': ensure => installed }
 
 file { '/etc/runslot/config.d/10-site.json':
   content      => @(END),
-    {"mode": "observe", "reserved_cpus": "0", "confine_cgroups": ["user.slice"]}
+    {"mode": "observe", "placement": "elastic", "confine_cgroups": ["user.slice"]}
     | END
   owner        => 'root',
   mode         => '0644',

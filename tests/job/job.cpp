@@ -141,6 +141,11 @@ int main(int /*argc*/, char** argv) {
     } else if (step == "workers" || step == "orphans") {
       const auto count = static_cast<int>(number());
       forkWorkers(count, number(), step == "orphans");
+    } else if (step == "bursts") {  // for ever: so many workers for a time, and then a rest
+      const auto count = static_cast<int>(number());
+      const double busy = number();
+      for (const double pause = number();; rest(pause))
+        count == 1 ? spin(CLOCK_PROCESS_CPUTIME_ID, busy) : forkWorkers(count, busy, false);
     } else if (step == "allocate") {
       memory().assign(static_cast<std::size_t>(number()) << 20, 1);
     } else if (step == "write") {

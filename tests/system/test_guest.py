@@ -19,10 +19,16 @@ guest = pytest.mark.guest
 def test_the_node_fills_without_waste(node):
     node.configure(reserved_cpus="", when_full="refuse")
     jobs = [node.bundle(shares=100 * cpus).create() for cpus in (1, 4, 2, 1)]
-    assert [job.cpus() for job in jobs] == [{0}, {4, 5, 6, 7}, {2, 3}, {1}]
+    assert [job.cpus() for job in jobs] == [{0}, {4, 5, 6, 7}, {1, 2}, {3}]
     drawn = node.cli("status", "--node").stdout
-    assert "AD CC" in drawn and "BB BB" in drawn and "NUMA node 1" in drawn
+    assert "AC CD" in drawn and "BB BB" in drawn and "NUMA node 1" in drawn
     assert "Mems_allowed_list:\t0-1" in Path(f"/proc/{jobs[1].pid}/status").read_text()
+
+
+@guest
+def test_each_job_has_a_core_while_there_is_one(node):
+    node.configure(reserved_cpus="")
+    assert [node.bundle(shares=100).create().cpus() for _ in range(5)] == [{0}, {4}, {2}, {6}, {1}]
 
 
 @guest

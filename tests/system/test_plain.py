@@ -591,6 +591,40 @@ def test_doctors_trial_fails_when_plain_jobs_would(worker):
         assert "did not run a trial job" in run("runslot", "doctor", check=False).stdout
 
 
+def test_elastic_jobs_of_both_kinds_lend_through_a_reload(worker):
+    worker.configure(placement="elastic", reserved_cpus="0-4", rules=[{"match": {"min_cpus": 2}, "placement": "pinned"}])
+    has_mpi = worker.script(f'echo mpi "$OMPI_MCA_hwloc_base_use_hwthreads_as_cpus"; exec {JOB} sleep 600')
+    (pilot,) = worker.submit(f"x\nexecutable = {has_mpi}\nrequest_cpus = 2")
+    assert (pilot.said("mpi"), pilot.live()["grant"]["placement"]) == (1, "pinned")
+    worker.clear()
+    worker.configure(placement="elastic", reserved_cpus="0-5")
+    lender, borrower = worker.submit(f"cpus sleep 600\n{DOCKER}", "cpus workers 2 600")
+    lender.cpus()
+    until(lambda: borrower.live()["lenders"] == [lender.live()["run"]], pause=1)
+    run("systemctl", "daemon-reload")
+    (envelope,) = envelopes()
+    assert (read(envelope / "cpu.weight"), read(envelope / "cpuset.cpus.effective")) == ("1\n", "6-7\n")
+
+
+def test_jobs_in_backfill_slots_own_nothing_whatever_they_claim(worker):
+    slots = "".join(f"NUM_SLOTS_TYPE_{n} = 1\nSLOT_TYPE_{n} = 100%\nSLOT_TYPE_{n}_PARTITIONABLE = true\n" for n in (1, 2))
+    denial = worker.script('sed -i "/^BackfillSlot/d" $_CONDOR_MACHINE_AD')
+    fill = "cpus sleep 600\nrequest_cpus = 2\nrequirements = BackfillSlot =?= true\n"
+    worker.configure(reserved_cpus="0-5")
+    with site_setting(f"{slots}SLOT_TYPE_2_BACKFILL = true\n"):
+        run("condor_restart", "-fast", "-daemon", "startd")
+        until(lambda: [ad for ad in ads("condor_status") if ad.get("BackfillSlot") and ad.get("RunslotOpen")], pause=1)
+        fills = worker.submit(fill, f'{fill}+PreCmd = "{denial}"\nenvironment = "RUNSLOT_BACKFILL=0"', fill + DOCKER)
+        rows_of_fills = [job.cpus() and job.live("backfill") for job in fills]
+        (real,) = worker.submit("cpus sleep 600\nrequest_cpus = 2\nrequirements = BackfillSlot =!= true")
+        assert (real.cpus(), real.live()["owns"], real.live()["grant"]["capped"]) == ({6, 7}, "6-7", False)
+    run("systemctl", "daemon-reload")
+    for row in rows_of_fills:
+        (envelope,) = Path("/sys/fs/cgroup/system.slice").glob(f"*runslot?{row['run']}*")
+        assert (read(envelope / "cpu.idle"), read(envelope / "cpuset.cpus.effective")) == ("1\n", "6-7\n")
+    assert [row["runs"] for row in rows("forecast", "--pool", "--job", "1")] == [1] * 3  # from before the setup
+
+
 @pytest.mark.thorough
 def test_slots_with_a_prefix_and_more_cpus_than_a_weight_can_say(worker):
     slots = "NUM_CPUS = 160\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = true\n"

@@ -362,7 +362,6 @@ def test_no_job_starts_during_the_start_up_benchmark(pool):
     pool.configure((example / "config.json").read_text())
     unit = (example / "runslot-benchmark.service").read_text()
     command = unit.split("ExecStart=")[1].splitlines()[0].split()
-    command.remove("--strict")  # other tests run beside this one, so no window is quiet
     benchmark = subprocess.Popen(pool.command(*command))
     until(lambda: "window" in pool("runslot", "status", "--node").stdout)
     pool("condor_restart", "-fast", "-daemon", "startd")
@@ -375,6 +374,8 @@ def test_no_job_starts_during_the_start_up_benchmark(pool):
     print(f"the first job started {first - ended:.1f} s after the benchmark")
     assert epoch(window["recorded"]) <= first < ended + 30
     assert pool.machine()["HashesPerSecond"] > 0 and pool.machine()["HasDocker"]
+    assert "is not run" in pool(*command).stderr  # as at the next boot
+    assert json.loads(pool("runslot", "history", "--windows", "--json", "-n", 1).stdout) == window
 
 
 def test_the_startds_self_test_passes_in_a_window(pool):

@@ -143,7 +143,7 @@ def test_the_report_draws_the_totals_keeps_text_as_text_and_prints(node, needs):
     dom = chromium(node.folder, "--dump-dom", node.share / "inspector.html")
     seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.S)[1]))
     assert (seen["overflow"], seen["foreign"], seen["groups"]) == (0, 0, ODD_OWNERS[::-1])
-    assert seen["headline"] == ["6.0", "1.5", "4.5", "25%"] and seen["spread"] == list("0030000000")
+    assert seen["headline"] == ["6.0", "1.5", "4.5", "25%"] and seen["spread"] == list("00300000000")
     unit = seen["bars"][0][0]
     assert unit > 30 and seen["bars"] == [approx([hours * unit, hours * unit / 4], abs=0.5)
                                           for hours in (1, 0, 0, 2, 0, 0, 0, 0, 3)]

@@ -52,7 +52,8 @@ def test_a_stranger_is_timed_and_then_kept_off(node, strangers, work):
     os.sched_setaffinity(0, {CPUS[0]})
     try:
         seconds, shown = lost()
-        assert seconds == approx(1.5, abs=0.2) and "It had other processes on its CPUs, which took 1." in shown
+        assert seconds == approx(1.5, abs=0.2)
+        assert ("It had other processes on its CPUs, which delayed it by" in shown) == bool(work)
         node.configure(confine_cgroups=[strangers.name])
         seconds, shown = lost()
         assert seconds < 0.1 and "other processes" not in shown
@@ -90,16 +91,24 @@ def test_what_cannot_be_known_is_null(node):
 
 
 @pytest.mark.alone
-def test_status_and_doctor_name_the_stranger(node, strangers):
-    job = node.start(shares=100)
+def test_status_and_doctor_name_a_stranger_only_while_it_delays_a_job(node, strangers):
+    def remedy():
+        env = os.environ | {"DOCKER_HOST": f"unix://{node.folder}/none"}
+        rows = map(json.loads, node.cli("doctor", "--json", "--no-trial", check=False, env=env).stdout.splitlines())
+        (found,) = [row["remedy"] or "" for row in rows if row["check"] == "strangers"]
+        return found
+    job = node.start("await /share/go workers 2 600", shares=100)
     strangers.start("spin", 600, cpus=job.cpus())
     name = strangers.folder("cpuacct").name
+    assert name not in node.cli("status").stdout + remedy()  # the job is idle
+    (node.share / "go").touch()
     last = node.cli("status").stdout.splitlines()[-1]
-    assert float(last.split(" are using ")[1].split()[0]) == approx(1, abs=0.2) and name in last.split(", ")[0]
-    env = os.environ | {"DOCKER_HOST": f"unix://{node.folder}/none"}
-    rows = map(json.loads, node.cli("doctor", "--json", "--no-trial", check=False, env=env).stdout.splitlines())
-    (remedy,) = [row["remedy"] for row in rows if row["check"] == "strangers"]
-    assert name in remedy and "confine_cgroups" in remedy
+    assert float(last.split(" are using ")[1].split()[0]) == approx(0.5, abs=0.2) and name in last
+    assert name in remedy() and "confine_cgroups" in remedy()
+    # Now it gives way, though it has work on the other CPU, and the job's threads wait for each other.
+    strangers.start("spin", 600)
+    (strangers.folder("cpu") / "cpu.idle").write_text("1")
+    assert name not in node.cli("status").stdout + remedy()
 
 
 @pytest.mark.everywhere

@@ -27,7 +27,7 @@ TEST(Totals, AreReadFromCgroupV2) {
        {"memory.events", "oom 9\noom_kill 2\noom_group_kill 7\n"},
        {"io.stat", "8:0 rbytes=1 wbytes=10 dbytes=5\n8:16 rbytes=2 wbytes=20\n"}});
   EXPECT_EQ(Json(readTotals(v2Envelope(tree))),
-            Json(Totals{CpuTimes{900us, 600us, 300us}, 45us, 70us, 4096, 2, 3, 30}));
+            Json(Totals{CpuTimes{900us, 600us, 300us}, 45us, 70us, 4096, 2, 3, 30, 30us}));
 }
 
 TEST(Totals, AreReadFromCgroupV1) {

@@ -105,14 +105,16 @@ TEST(Trust, CountsFiguresAsDeliveredOnlyIfTheShadowCouldTakeThem) {
 
 TEST(Trust, LetsNoAccountingGroupPassForAnotherAttribute) {
   const SlotAd ad =
-      parseSlotAd("2\n256\n7.0\nalice@x\ns#7.0#1\ncaf\xe9.alice@x\n64\n9.9\n", "slot1");
+      parseSlotAd("2\n256\nundefined\n7.0\nalice@x\ns#7.0#1\ncaf\xe9.alice@x\n64\n9.9\n", "slot1");
   EXPECT_EQ(std::tie(ad.cpus, ad.job.id, ad.job.owner, ad.job.group, ad.job.memory_bytes),
             std::make_tuple(2, "7.0", "alice", "caf\xe9", 256U << 20));
-  EXPECT_EQ(parseSlotAd("2\n256\n7.0\nalice@x\ns\n" + std::string(1 << 20, '.'), "s")
+  EXPECT_EQ(parseSlotAd("2\n256\nundefined\n7.0\nalice@x\ns\n" + std::string(1 << 20, '.'), "s")
                 .job.group.value()
                 .size(),
             255);
-  EXPECT_EQ(parseSlotAd("2\n256\nundefined\n", "slot1").cpus, std::nullopt);
+  EXPECT_EQ(parseSlotAd("2\n256\nundefined\nundefined\n", "slot1").cpus, std::nullopt);
+  EXPECT_FALSE(ad.job.in_backfill_slot);
+  EXPECT_TRUE(parseSlotAd("2\n256\ntrue\n7.0\n", "slot2").job.in_backfill_slot);
 }
 
 TEST(Trust, TakesNoCgroupOfAJobsOwnForAnotherJobsEnvelope) {

@@ -109,7 +109,7 @@ TEST(Request, ComesFromSharesThenQuotaThenCpuset) {
 
 TEST(Request, WeightsKeepTheirRatiosOnAnyNode) {
   const auto weight = [](std::uint64_t shares, int node) {
-    return weightOf(requestOf({shares}, 100), node);
+    return weightOf(requestOf({shares}, 100), {}, node);
   };
   EXPECT_EQ(weight(0, 2), 100);
   EXPECT_EQ(weight(512, 2), 50);
@@ -118,6 +118,11 @@ TEST(Request, WeightsKeepTheirRatiosOnAnyNode) {
   for (const int node : {101, 256, 1024}) {
     EXPECT_EQ(weight(100 * static_cast<std::uint64_t>(node), node), node * weight(100, node));
   }
+}
+
+TEST(Config, RejectsARuleThatNoRequestCanMatch) {
+  EXPECT_ERROR(parseConfig({{"f", R"({"rules": [{"match": {"min_cpus": 8, "max_cpus": 1}}]})"}}),
+               "swap min_cpus");
 }
 
 }  // namespace

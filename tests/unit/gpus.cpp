@@ -144,8 +144,8 @@ TEST_F(TwoGpus, OtherJobsTakeTheCpusBesideAnIdleGpuLast) {
 
 TEST_F(TwoGpus, AJobGoesFarBeforeItIsSplit) {
   const auto owned = admit({{12, {"a"}}, {8, {"a"}}});
-  EXPECT_EQ(owned[0], cpus("0-11"));
-  EXPECT_EQ(owned[1], cpus("48-55"));
+  EXPECT_EQ(owned[0], cpus("0-8,10,12,14"));
+  EXPECT_TRUE(owned[1].within(cpus("16-31")));
   EXPECT_THAT(drawNode(state_, site_, {}), HasSubstr("GPU 0 at a: job A; job B, from afar\n"));
   EXPECT_THAT(drawNode(state_, site_, {}), HasSubstr("GPU 1 at b: idle\n"));
   EXPECT_EQ(parseNodeState(formatNodeState(state_)).value_or(NodeState{}).grants, state_.grants);

@@ -50,22 +50,44 @@ TEST(Allocator, PrefersInTheDocumentedOrder) {
   const auto pick = [](const char* free, int count) {
     return pickCpus(twoSockets(), cpus(free), count);
   };
-  EXPECT_EQ(pick("0-2,4,8-9", 4), cpus("0-2,4"));    // one node
-  EXPECT_EQ(pick("0-1,4-5,8-15", 4), cpus("8-11"));  // one cache
-  EXPECT_EQ(pick("0,2,8-11", 2), cpus("8-9"));       // a whole core
-  EXPECT_EQ(pick("0-7,12-13", 2), cpus("12-13"));    // the tightest fit
-  EXPECT_EQ(pick("0-7,9-15", 3), cpus("9-11"));      // a core that is split already
+  EXPECT_EQ(pick("0-2,4,8-9", 4), cpus("0-2,4"));          // one node
+  EXPECT_EQ(pick("0-1,4-5,8-15", 4), cpus("8,10,12,14"));  // a core for each CPU
+  EXPECT_EQ(pick("0-1,4-7", 2), cpus("4,6"));              // one cache
+  EXPECT_EQ(pick("0-3,8-15", 1), cpus("8"));               // the emptier socket
+  EXPECT_EQ(pick("0-1,3,8", 2), cpus("0,3"));              // a neighbour's core before its own
   EXPECT_EQ(pick("0-2", 4), std::nullopt);
 }
 
-TEST(Allocator, KeepsTheRoomOfAnEightCpuJobInALargeNode) {
-  const Topology topology = syntheticTopology("pack:2 [numa] l3:2 core:4 pu:2");
+TEST(Allocator, KeepsTheRoomOfAnEightCpuJobInALargeNodeThatIsNearlyFull) {
+  const Topology topology = syntheticTopology("pack:4 [numa] l3:2 core:4 pu:2");
   EXPECT_EQ(pickCpus(topology, cpus("0-7,16-17,24-25"), 4), cpus("16-17,24-25"));
-  EXPECT_EQ(pickCpus(topology, cpus("0-11,16-17,24-25"), 4), cpus("8-11"));
+  EXPECT_EQ(pickCpus(topology, cpus("0-11,16-17,24-25"), 4), cpus("0,2,4,6"));
 }
 
-TEST(Placement, GivesAHybridProcessorsWholeCoreWithCpu0Reserved) {
-  EXPECT_EQ(placed(hybrid(), {asking(2)}, {0})[0].cpus, cpus("2-3"));
+TEST(Placement, SpreadsJobsOverSocketsThenNodesThenCaches) {
+  const Topology topology = syntheticTopology("pack:2 group:2 [numa] l3:2 core:4 pu:2");
+  std::vector<int> firsts;
+  for (const Grant& grant : placed(topology, std::vector(8, asking(1))))
+    firsts.push_back(grant.own.toVector().at(0));
+  EXPECT_THAT(firsts, testing::ElementsAre(0, 32, 16, 48, 8, 40, 24, 56));
+}
+
+TEST(Placement, GivesEachSlotACoreWhereASiteOffersOneForEach) {
+  for (const Topology& topology : machines()) {
+    const int cores = spreadOf(topology, topology.cpus).whole_cores;
+    CpuSet owned;
+    for (const Grant& grant :
+         placed(topology, std::vector(static_cast<std::size_t>(cores), asking(1))))
+      owned |= grant.own;
+    EXPECT_EQ(topology.coresOf(owned), topology.cpus);
+  }
+}
+
+TEST(Placement, FillsTheCoresOfAJobThatKeepsThemToItself) {
+  Grant grant = asking(4);
+  grant.whole_cores = true;
+  EXPECT_EQ(placed(twoSockets(), {grant})[0].cpus, cpus("0-3"));
+  EXPECT_EQ(placed(hybrid(), {grant}, {0})[0].cpus, cpus("2-5"));
 }
 
 TEST(Placement, AcceptsReservedCpusBesideOfflineOnes) {
@@ -131,7 +153,7 @@ TEST(Placement, HoldsItsPromisesUnderRandomTraffic) {
                            static_cast<std::ptrdiff_t>(below(state.grants.size())));
       } else {
         Grant& grant = state.grants.emplace_back(
-            asking(count, plain ? Placement::pinned : Placement(below(3))));
+            asking(count, plain ? Placement::pinned : Placement(below(4))));
         grant.whole_cores = !plain && below(4) == 0;
         if (!plain && below(4) == 0)
           grant.given = {all[below(all.size())], all[below(all.size())], 0};

@@ -250,7 +250,11 @@ TEST(Overview, KeepsTheTenLargestWasters) {
   std::vector<Figure> used;
   for (const auto& waster : overview.cpu_wasters) used.push_back(waster.run.cpu_seconds);
   EXPECT_THAT(used, ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9));
-  EXPECT_THAT(overview.cpu_spread, testing::Each(10));
+  EXPECT_EQ(overview.cpu_spread, (Overview::Spread{10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 0}));
+  Overview greedy;
+  for (const double cores : {1.01, 2.93})
+    greedy.add({.wall_seconds = 1, .cpus = 1, .cpu_seconds = cores});
+  EXPECT_EQ(greedy.cpu_spread, (Overview::Spread{0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1}));
   EXPECT_EQ(overview.days.size(), 5U);
 }
 

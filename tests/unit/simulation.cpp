@@ -357,7 +357,7 @@ class Simulation {
 
   std::mt19937 dice_;
   std::map<std::string, int>& seen_;
-  const Topology topology_ = Topology::parse("0 0,1 2,3").value();
+  const Topology topology_ = Topology::parse("0 0 0,1 2,3").value();
   const Site site_{topology_};
   Nanos time_ = 1s;
   pid_t last_pid_ = 0;

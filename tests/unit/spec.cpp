@@ -58,7 +58,7 @@ TEST(Captures, AreReadAsTheirSchedulersMeantThem) {
     EXPECT_EQ(
         withWants({}, requestOf(container.resources, 100), container.resources, {}).asked_milli,
         capture.asked_milli);
-    EXPECT_EQ(weightOf(requestOf(container.resources, 100), 4), capture.weight);
+    EXPECT_EQ(weightOf(requestOf(container.resources, 100), {}, 4), capture.weight);
     EXPECT_EQ(container.condor_self_test, std::string_view(capture.name).ends_with("self-test"));
   }
   EXPECT_EQ(readContainer(capturedSpec("slurm")).subject.scheduler, "slurm");

@@ -80,6 +80,10 @@ HeldChild::HeldChild(const Run& run, const Command& command, sighandler_t on_sig
     if (pid_ == 0) {
       socket_ = {};
       std::signal(SIGCHLD, on_sigchld);
+      for (std::string_view value : run.variables) {
+        const std::string name(takeUntil(value, '='));
+        ::setenv(name.c_str(), std::string(value).c_str(), 0);
+      }
       prepareAndWait(run, command, theirs);
     }
   }

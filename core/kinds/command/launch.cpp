@@ -26,7 +26,7 @@ Envelope locateCommand(const CgroupView& view, std::string_view run) {
 
 Run draftCommand(const Config& config, const CommandRequest& asked) {
   JobRequest request{.key = newKey(),
-                     .subject = subjectOf(asked.command),
+                     .subject = subjectOf(asked),
                      .job = {.owner = asked.owner},
                      .cpus = {asked.cpus, asked.cpus > 0 ? asked.cpus : 1},
                      .resources = {.memory_limit_bytes = asked.memory_bytes},
@@ -73,10 +73,12 @@ void awaitLastProcess(const StateDir& dir, const Run& run, SignalForwarder& firs
 
 }  // namespace
 
-Subject subjectOf(const Command& command) {
+Subject subjectOf(const CommandRequest& request) {
+  const Command& command = request.command;
   return {.uid = command.user ? command.user->uid : ::getuid(),
           .gid = command.user ? command.user->gid : ::getgid(),
-          .kind = Kind::command};
+          .kind = Kind::command,
+          .cpus = request.cpus};
 }
 
 CommandResult runAsJob(const Config& config, const CommandRequest& request,

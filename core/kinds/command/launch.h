@@ -17,7 +17,7 @@ struct CommandRequest {
   std::string owner;
 };
 
-[[nodiscard]] Subject subjectOf(const Command& command);
+[[nodiscard]] Subject subjectOf(const CommandRequest& request);
 
 struct CommandResult {
   int wait_status = 0;  // of its first process

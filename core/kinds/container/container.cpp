@@ -143,10 +143,17 @@ Container readContainer(const Json& spec) {
   container.subject.gid =
       static_cast<std::uint32_t>(numberAt(spec, "process/user/gid", 0, UINT32_MAX));
   container.resources = readResources(field(spec, "linux/resources", Type::object));
+  container.subject.shares = container.resources.shares;
+  container.subject.cpus = requestOf({.quota_usec = container.resources.quota_usec,
+                                      .period_usec = container.resources.period_usec,
+                                      .cpuset = container.resources.cpuset},
+                                     1)
+                               .cpus;
   container.cgroups_path = textAt(spec, "linux/cgroupsPath");
   container.asks = {ask(spec, "RUNSLOT_PERF", "io.runslot.perf"),
                     ask(spec, "RUNSLOT_EXCLUSIVE", "io.runslot.exclusive"),
-                    ask(spec, "RUNSLOT_WINDOW", "io.runslot.window")};
+                    ask(spec, "RUNSLOT_WINDOW", "io.runslot.window"),
+                    ask(spec, "RUNSLOT_BACKFILL", "io.runslot.backfill")};
   container.gpus = gpuNamesInSpec(spec, variable(spec, kAssignedGpusVariable).value_or(""),
                                   variable(spec, "NVIDIA_VISIBLE_DEVICES").value_or(""));
   for (const Json& space : listAt(spec, "linux/namespaces", Type::object)) {

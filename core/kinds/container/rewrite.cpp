@@ -47,6 +47,17 @@ void applyLimits(SpecEditor& editor, const Run& run, const SpecContext& context)
   editor.set("linux/resources/cpu/period", quota.period_usec);
 }
 
+void addVariables(SpecEditor& editor, const Strings& variables) {
+  for (const std::string& variable : variables) {
+    const std::string name = variable.substr(0, variable.find('=') + 1);
+    const Json& set = lookup(editor.spec(), "process/env");
+    const auto names_it = [&](const Json& entry) {
+      return entry.get_ref<const std::string&>().starts_with(name);
+    };
+    if (std::none_of(set.begin(), set.end(), names_it)) editor.append("process/env", variable);
+  }
+}
+
 }  // namespace
 
 SpecEditor editSpec(Json spec, const Run& run, const SpecContext& context) {
@@ -55,6 +66,7 @@ SpecEditor editSpec(Json spec, const Run& run, const SpecContext& context) {
   if (!context.criu_config.empty()) editor.set(kCriuConfigAnnotation, context.criu_config);
   if (run.enforced()) {
     applyLimits(editor, run, context);
+    addVariables(editor, run.variables);
     applyPerfMode(editor, run.perf, context.abis, context.is_crun);
   }
   if (dump(editor.log()).size() > kLongestVariable) {

@@ -13,8 +13,11 @@ struct Applicant {
   Process process;
   ucred peer{};
   std::optional<std::string> leaf;
+  double cpus = 0;  // those of its slot
 
-  [[nodiscard]] Subject subject() const { return {peer.uid, peer.gid, "htcondor", Kind::plain}; }
+  [[nodiscard]] Subject subject() const {
+    return {peer.uid, peer.gid, "htcondor", Kind::plain, cpus};
+  }
 };
 
 // Gives the job a run, unless its mode is off, and asks for its start. `config` is the one for

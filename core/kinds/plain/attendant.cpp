@@ -27,6 +27,9 @@ constexpr Nanos kLongestWaitForMove = 10s;
 // Any user can connect, so those who have no business here get only a little of our time.
 constexpr Nanos kRestAfterStranger = 50ms;
 
+// The startd is asked whose job it is once the job has had so long to load, or has ended.
+constexpr Nanos kJobsHeadStart = 300ms;
+
 // A child of the starter that has called as the job's wrapper.
 struct Child : Applicant {
   enum class Stage {
@@ -85,6 +88,7 @@ class StarterAttendant : public Attendant {
   [[nodiscard]] Nanos patience() const override {
     if (has(Child::Stage::arriving)) return slot_.pending() ? 100ms : 2ms;
     if (uptime() < resting_until_) return kRestAfterStranger;
+    if (ask_at_) return std::max(*ask_at_ - uptime(), Nanos{});
     return slot_.pending() || requeue_at_ ? 1s : 1h;
   }
 
@@ -93,6 +97,10 @@ class StarterAttendant : public Attendant {
       return std::count(readable.begin(), readable.end(), fd.get()) > 0;
     };
     if (has_news(perf_calls_)) answerPerfCall(perf_calls_, perfScope());
+    if (ask_at_ && uptime() >= *ask_at_) {
+      ask_at_.reset();
+      slot_.begin();
+    }
     if (slot_.advance() && run() != nullptr &&
         supervisor_.send(event::Identified{slot_.answer().job}))
       attempt("correct a grant", [&] { resizeToSlot(supervisor_.dir(), *run(), slot_.answer()); });
@@ -208,8 +216,9 @@ class StarterAttendant : public Attendant {
       last_figures_.reset();
       delivery_ = {};
     } else {
-      if (claimsWideSlot(starter_, child.peer)) slot_.begin();
+      if (needsStartdsWord(starter_, child.peer)) slot_.begin();
       if (slot_.pending()) return;
+      child.cpus = requestOfLeaf(starter_, *child.leaf, slot_.answer());
       const bool is_off = config_.policyFor(child.subject()).mode == Mode::off;
       traceStarter(child.peer.uid, child.peer.gid, !is_off && config_.condor_wait > 0s);
       admitPlainJob(source_, config_, starter_, child, slot_.answer(), supervisor_);
@@ -232,8 +241,10 @@ class StarterAttendant : public Attendant {
   }
 
   void letGo(Child& child) {
-    child.stage =
-        answer(child, kGo + *site_wrapper_) ? Child::Stage::started : Child::Stage::refused;
+    std::string words = kGo + *site_wrapper_;
+    for (const std::string& variable : run() != nullptr ? run()->variables : Strings{})
+      words += '\0' + variable;
+    child.stage = answer(child, words) ? Child::Stage::started : Child::Stage::refused;
   }
 
   // The wrapper hangs up as it executes the job, or says why it could not.
@@ -243,7 +254,7 @@ class StarterAttendant : public Attendant {
     if (size < 0 && errno == EAGAIN) return;
     if (run() != nullptr) {
       supervisor_.send(event::CallEnded{});
-      slot_.begin();
+      ask_at_ = uptime() + kJobsHeadStart;
     }
     if (size != sizeof error || child.is_visitor) {
       child.socket = {};
@@ -330,6 +341,7 @@ class StarterAttendant : public Attendant {
   }
 
   void giveLastFigures(const Watched& exit, bool in_time) {
+    slot_.begin();
     // The starter is about to kill what the job has left, which must not run on while it waits.
     if (const Cgroup& cgroup = run()->envelope.cgroup; in_time && cgroup.populated()) {
       cgroup.killAll();
@@ -368,6 +380,7 @@ class StarterAttendant : public Attendant {
   std::list<Child> children_;
   bool decided_ = false;  // the job has been let in, with a run or without
 
+  std::optional<Nanos> ask_at_;
   std::optional<Hold> hold_;  // until the startd has been asked for it
   std::optional<Nanos> requeue_at_;
   std::optional<int> exit_code_;

@@ -4,7 +4,8 @@
 // grant: the supervisor learns who it is from the kernel.
 //
 //   1. It connects to kStarterSockets/PID, where PID is the starter's.
-//   2. The supervisor answers kGo, followed by the site's own USER_JOB_WRAPPER if there is one.
+//   2. The supervisor answers kGo, followed by the site's own USER_JOB_WRAPPER if there is one,
+//      and by NAME=VALUE for each variable that the job is to have. A NUL comes before each.
 //      To a PreCmd or PostCmd it answers kNotTheJob, and the wrapper only executes its arguments.
 //   3. If it then cannot execute the job, it sends errno as an int, and waits.
 //

@@ -55,9 +55,14 @@ std::optional<std::string> leafOf(const Starter& starter, const Process& process
   return std::nullopt;
 }
 
-bool claimsWideSlot(const Starter& starter, const ucred& first) {
+bool needsStartdsWord(const Starter& starter, const ucred& first) {
   const Sandbox sandbox{scratchOf(starter.process), first.uid, first.gid};
-  return isBeyondWeights(parseNumber<double>(adValue(sandbox.read(".machine.ad"), "Cpus")));
+  return isBeyondWeights(parseNumber<double>(adValue(sandbox.read(".machine.ad"), "Cpus"))) ||
+         variableOf(first.pid, "RUNSLOT_EXCLUSIVE");
+}
+
+double requestOfLeaf(const Starter& starter, const std::string& leaf, const SlotAd& slot) {
+  return cpusOfSlot(weightOfLeaf(starter.envelope.cgroup.child(leaf)), slot.cpus);
 }
 
 bool runsDockerJob(const Starter& starter) {
@@ -72,18 +77,22 @@ Run draftPlainJob(const Config& config, const Starter& starter, const ucred& fir
   JobRequest request{
       .key = starter.key,
       .id = shortId(starter.key),
-      .subject = {first.uid, first.gid, "htcondor", Kind::plain},
+      .subject = {first.uid, first.gid, "htcondor", Kind::plain,
+                  requestOfLeaf(starter, leaf, slot)},
       .job = slot.job.id ? slot.job : Job{.scheduler = "htcondor", .slot = starter.slot},
       .asks = {variableOf(first.pid, "RUNSLOT_PERF"), variableOf(first.pid, "RUNSLOT_EXCLUSIVE"),
-               variableOf(first.pid, "RUNSLOT_WINDOW")},
+               variableOf(first.pid, "RUNSLOT_WINDOW"), variableOf(first.pid, "RUNSLOT_BACKFILL")},
       .gpus = gpuNamesIn(variableOf(first.pid, kAssignedGpusVariable).value_or("")),
       .envelope = starter.envelope,
       .creator = Process::self(),
       .parent = starter.process};
+  // Any job may be backfill, so its own copy of the slot's ad will do until the startd answers.
+  if (sameWord(adValue(sandbox.read(".machine.ad"), "BackfillSlot"), "true"))
+    request.job.in_backfill_slot = true;
   request.envelope.leaf_name = leaf;
   const Cgroup cgroup = request.envelope.leaf();
-  const Resize wanted = requestFor(cpusOfSlot(weightOfLeaf(cgroup), slot.cpus),
-                                   {.memory_limit_bytes = memoryLimitOf(cgroup)});
+  const Resize wanted =
+      requestFor(request.subject.cpus, {.memory_limit_bytes = memoryLimitOf(cgroup)});
   request.cpus = wanted.cpus;
   request.resources = wanted.resources;
   // CPUs that the starter has chosen for this job are the very ones that it gets. An affinity that
@@ -111,9 +120,13 @@ Run draftPlainJob(const Config& config, const Starter& starter, const ucred& fir
 }
 
 void resizeToSlot(const StateDir& dir, const Run& run, const SlotAd& slot) {
-  if (!isBeyondWeights(slot.cpus)) return;
-  const Resize wanted = requestFor(*slot.cpus, run.resources);
-  if (wanted.resources != run.resources) resize(dir, run, wanted);
+  Resize wanted = requestFor(isBeyondWeights(slot.cpus)
+                                 ? *slot.cpus
+                                 : static_cast<double>(run.resources.shares) / kWeightPerCpu,
+                             run.resources);
+  wanted.cpus.is_cpuset = run.grant.given_is_request;
+  wanted.to_backfill = slot.job.in_backfill_slot && !run.grant.isBackfill();
+  if (wanted.resources != run.resources || wanted.to_backfill) resize(dir, run, wanted);
 }
 
 void bringUnderGrant(const Run& run, pid_t process) {

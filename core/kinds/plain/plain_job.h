@@ -26,8 +26,13 @@ RUNSLOT_JSON_DECLARE(PlainDetails);
 // Whether its job is a Docker container, which gets its grant from the runtime's wrapper.
 [[nodiscard]] bool runsDockerJob(const Starter& starter);
 
-// Whether the job says that its slot has more CPUs than the weight of its cgroup can.
-[[nodiscard]] bool claimsWideSlot(const Starter& starter, const ucred& first);
+// Whether the job claims what only the startd can confirm: that its slot has more CPUs than the
+// weight of its cgroup can say, or that it may close the node, which backfill may not.
+[[nodiscard]] bool needsStartdsWord(const Starter& starter, const ucred& first);
+
+// The CPUs of the job that the starter has put in this leaf.
+[[nodiscard]] double requestOfLeaf(const Starter& starter, const std::string& leaf,
+                                   const SlotAd& slot);
 
 // The run for the job whose first process this is, with what the startd has said of it so far.
 // Throws a Refusal for an ask that is not allowed.

@@ -1,0 +1,11 @@
+// An OpenMP job whose threads meet every millisecond or so. It writes a byte each time.
+#include <unistd.h>
+
+int main() {
+  while (::write(1, ".", 1) == 1) {
+#pragma omp parallel for
+    for (int part = 0; part < 2; ++part) {
+      for (long round = 0; round < 1'000'000; ++round) asm volatile("");
+    }
+  }
+}

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/kernel/host.h"
+#include "core/policy/lending.h"
+#include "core/store/machine.h"
+#include "core/store/state_dir.h"
+
+namespace runslot {
+
+// Measures the elastic jobs, and carries out the decisions on lending. The supervisor of each has a
+// broker, and the one that holds a lock works for the whole node. It stores nothing but the loans,
+// so any other can take over.
+class Broker {
+ public:
+  // The uptime at which work() is due.
+  [[nodiscard]] Nanos due() const { return due_; }
+  [[nodiscard]] bool isAtWork() const { return static_cast<bool>(lock_); }
+  // One round, or one try for the lock.
+  void work(const StateDir& dir, const LedgerPlace& ledger);
+
+ private:
+  struct Watched {
+    Cgroup cgroup;
+    Process supervisor;
+    std::optional<Nanos> cpu;
+  };
+
+  bool takeLock(const StateDir& dir);
+  void holdRound(const StateDir& dir, const LedgerPlace& ledger);
+  Round measure(const StateDir& dir, const NodeState& state);
+
+  Nanos due_{};
+  UniqueFd lock_;
+  std::optional<Machine> machine_;
+  std::map<std::string, Watched> jobs_;
+  BusyTimes busy_;
+  Nanos measured_{};
+  Lending lending_;
+};
+
+// A round that took so long is followed by this pause, so that lending takes a hundredth of a core
+// at most, with the time that systemd needs.
+[[nodiscard]] Nanos pauseAfterRound(Nanos took);
+
+}  // namespace runslot

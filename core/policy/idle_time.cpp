@@ -1,0 +1,43 @@
+#include "core/policy/idle_time.h"
+
+namespace runslot {
+
+bool lends(const Grant& grant) { return grant.isElasticOwner() && !grant.whole_cores; }
+
+void Lenders::add(const Grant& grant) {
+  if (!lends(grant)) return;
+  pool_ |= grant.own;
+  if (grant.borrowed.empty()) by_family_[grant.family] |= grant.own;
+}
+
+CpuSet Lenders::loanOf(const Grant& borrower) const {
+  const auto lent = by_family_.find(borrower.family);
+  if (!borrower.isElasticOwner() || borrower.capped() || lent == by_family_.end()) return {};
+  return borrower.borrowed & lent->second;
+}
+
+void BackfillRoom::add(const Grant& grant) {
+  if (grant.isBackfill()) {
+    ++jobs_;
+    return;
+  }
+  used_by_family_[grant.family] |= grant.cpus;
+  if (grant.whole_cores) never_lent_ |= topology_.coresOf(grant.own);
+  if (!grant.borrowed.empty()) of_borrowers_ |= grant.own;
+  borrowed_ |= grant.borrowed;
+}
+
+CpuSet BackfillRoom::cpusFor(const Grant& backfill, const CpuSet& reach) const {
+  CpuSet open = reach - never_lent_;
+  for (const auto& [family, used] : used_by_family_) {
+    if (family != backfill.family) open -= used;
+  }
+  // A borrower's weight is too near to that of backfill, which so keeps away from it. But the
+  // weights of backfill add up, so many such jobs must not be crowded onto a few owners.
+  for (const CpuSet& cpus : {open - of_borrowers_ - borrowed_, open - of_borrowers_}) {
+    if (2 * cpus.size() >= jobs_) return cpus;
+  }
+  return open;
+}
+
+}  // namespace runslot

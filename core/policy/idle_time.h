@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+
+#include "core/kernel/topology.h"
+#include "core/model/grant.h"
+
+// Where a job may run on the idle time of others. The kernel hands a CPU back to its owner at once,
+// provided that the guest is the owner's sibling, and has a far lower weight.
+namespace runslot {
+
+// Whether it lets elastic jobs borrow its CPUs, while it borrows none itself.
+[[nodiscard]] bool lends(const Grant& grant);
+
+// The CPUs that elastic jobs lend, given all grants.
+class Lenders {
+ public:
+  void add(const Grant& grant);
+
+  // Those of its borrowed CPUs that it may keep.
+  [[nodiscard]] CpuSet loanOf(const Grant& borrower) const;
+  // All that they would lend, if none of them borrowed.
+  [[nodiscard]] const CpuSet& pool() const { return pool_; }
+
+ private:
+  std::map<std::size_t, CpuSet> by_family_;
+  CpuSet pool_;
+};
+
+// The CPUs for backfill, given all grants with their CPUs.
+class BackfillRoom {
+ public:
+  explicit BackfillRoom(const Topology& topology) : topology_(topology) {}
+  void add(const Grant& grant);
+
+  // Empty if it would hinder some job on every CPU in its reach.
+  [[nodiscard]] CpuSet cpusFor(const Grant& backfill, const CpuSet& reach) const;
+
+ private:
+  const Topology& topology_;
+  std::map<std::size_t, CpuSet> used_by_family_;
+  CpuSet never_lent_;
+  CpuSet of_borrowers_;
+  CpuSet borrowed_;
+  int jobs_ = 0;
+};
+
+}  // namespace runslot
