@@ -24,8 +24,11 @@ struct Party {
   CpuSet loan;
 
   [[nodiscard]] bool borrows() const { return !grant->borrowed.empty(); }
+  // One look can catch a thread that wakes for a moment, or miss those that meet at a barrier.
   [[nodiscard]] bool isHungry() const {
-    return appetite->excess.size() > 1 && appetite->excess[0] > 0 && appetite->excess[1] > 0;
+    const std::deque<double>& excess = appetite->excess;
+    return excess.front() > 0 &&
+           std::ssize(excess) - std::count(excess.begin(), excess.end(), 0.0) > 1;
   }
   // A job that is always busy still leaves a hundredth of each CPU to its guests.
   [[nodiscard]] double spare() const {
@@ -73,25 +76,27 @@ void noteExcess(const Party& job, const Round& round, bool anything_to_lend) {
 void findWants(std::vector<Party>& jobs, const NodeState& state, const Site& site,
                const Round& round) {
   double unowned = freeCpus(state, site).size();
-  bool idle_time_is_wanted = false;
+  int longest_calm = kLongestCalm;
   for (const Grant& grant : state.grants) {
     if (grant.observed) continue;
     if (grant.placed() == Placement::shared)
       unowned -= static_cast<double>(grant.granted_milli) / 1000;
-    idle_time_is_wanted = idle_time_is_wanted || grant.isBackfill();
+    if (grant.isBackfill()) longest_calm = kMemory;
   }
   if (unowned < 0 && std::any_of(state.grants.begin(), state.grants.end(), [](const Grant& grant) {
         return grant.overflow && !grant.observed && !grant.given_is_request;
       }))
     return;  // the node is overcommitted, and they share all their CPUs
-  for (const Party& job : jobs)
-    idle_time_is_wanted = idle_time_is_wanted || (job.isHungry() && !job.borrows());
+  for (const Party& job : jobs) {
+    if (job.isHungry() && !job.borrows()) longest_calm = kMemory;
+  }
 
   double total = 0;
   for (Party& job : jobs) {
     const Lending::Appetite& appetite = *job.appetite;
-    const bool goes_on =
-        job.borrows() && appetite.calm_rounds < (idle_time_is_wanted ? kMemory : kLongestCalm);
+    // One that has fallen idle gives way sooner, since it has something to lend.
+    const bool is_idle = longest_calm == kMemory && appetite.cores.front() < job.owned / 2;
+    const bool goes_on = job.borrows() && appetite.calm_rounds < (is_idle ? 2 : longest_calm);
     if ((goes_on || job.isHungry()) && appetite.barred == Nanos{} && !job.grant->capped() &&
         round.is_supervised(job.grant->run))
       job.wants = std::max(appetite.last_excess, 2 * kLeastLoan);

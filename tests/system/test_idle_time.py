@@ -186,5 +186,6 @@ def test_mpirun_starts_a_rank_on_each_thread_of_one_core(node, needs):
     assert (ranks(), ranks(**{name: "0"})) == (2, 0)
     for own, expected in ([], "1"), ([f"{name}=0"], "0"):
         job = node.start(shares=200, env=own)
-        assert [entry for entry in read(f"/proc/{job.pid}/environ").split("\0") if name in entry] == [f"{name}={expected}"]
+        variables = read(f"/proc/{job.pid}/environ").split("\0")
+        assert [entry for entry in variables if name in entry] == [f"{name}={expected}"]
         job.delete()

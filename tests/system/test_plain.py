@@ -285,7 +285,8 @@ def test_figures_reach_a_scratch_folder_that_only_the_starter_can_see(worker):
     finally:
         setup.write_text(text)
     assert not list(Path("/var/lib/condor/execute").glob("dir_*"))
-    assert until(lambda: [ad for ad in [job.ad()] if "RunslotCpuSecondsUsage" in ad], pause=2)[0]["RunslotFinalUsage"] == 0
+    (early,) = until(lambda: [ad for ad in [job.ad()] if "RunslotCpuSecondsUsage" in ad], pause=2)
+    assert early["RunslotFinalUsage"] == 0
     go.touch()
     assert job.outcome()["RunslotCpuSecondsUsage"] == job.records()[0]["cpu"]["seconds"] > 1.3
 
@@ -293,7 +294,8 @@ def test_figures_reach_a_scratch_folder_that_only_the_starter_can_see(worker):
 def test_a_hold_never_reaches_the_next_job_of_the_claim(worker):
     go, folder = worker.signal_file(), Path("/run/runslot/condor")
     whole_node = "request_cpus = 20"
-    bad, good = worker.submit(f"x\nexecutable = {worker.script('#!/nowhere')}\n{whole_node}", f"await {go}\n{whole_node}")
+    bad, good = worker.submit(f"x\nexecutable = {worker.script('#!/nowhere')}\n{whole_node}",
+                              f"await {go}\n{whole_node}")
     (hold,) = until(lambda: [text for text in map(read, folder.glob("[!.]*")) if "RunslotHoldTime" in text])
     run("condor_rm", bad.id)
     assert good.live()["job"]["slot"] in hold
@@ -592,7 +594,8 @@ def test_doctors_trial_fails_when_plain_jobs_would(worker):
 
 
 def test_elastic_jobs_of_both_kinds_lend_through_a_reload(worker):
-    worker.configure(placement="elastic", reserved_cpus="0-4", rules=[{"match": {"min_cpus": 2}, "placement": "pinned"}])
+    worker.configure(placement="elastic", reserved_cpus="0-4",
+                     rules=[{"match": {"min_cpus": 2}, "placement": "pinned"}])
     has_mpi = worker.script(f'echo mpi "$OMPI_MCA_hwloc_base_use_hwthreads_as_cpus"; exec {JOB} sleep 600')
     (pilot,) = worker.submit(f"x\nexecutable = {has_mpi}\nrequest_cpus = 2")
     assert (pilot.said("mpi"), pilot.live()["grant"]["placement"]) == (1, "pinned")
@@ -607,7 +610,8 @@ def test_elastic_jobs_of_both_kinds_lend_through_a_reload(worker):
 
 
 def test_jobs_in_backfill_slots_own_nothing_whatever_they_claim(worker):
-    slots = "".join(f"NUM_SLOTS_TYPE_{n} = 1\nSLOT_TYPE_{n} = 100%\nSLOT_TYPE_{n}_PARTITIONABLE = true\n" for n in (1, 2))
+    slots = "".join(f"NUM_SLOTS_TYPE_{n} = 1\nSLOT_TYPE_{n} = 100%\nSLOT_TYPE_{n}_PARTITIONABLE = true\n"
+                    for n in (1, 2))
     denial = worker.script('sed -i "/^BackfillSlot/d" $_CONDOR_MACHINE_AD')
     fill = "cpus sleep 600\nrequest_cpus = 2\nrequirements = BackfillSlot =?= true\n"
     worker.configure(reserved_cpus="0-5")
@@ -637,6 +641,6 @@ def test_slots_with_a_prefix_and_more_cpus_than_a_weight_can_say(worker):
             f"x\nexecutable = {worker.script('#!/nowhere')}", f"cpus\n{DOCKER}")
         assert missing.outcome()["JobStatus"] == HELD
         records = [job.wait().records()[0] for job in (wide, forger, docker)]
-    assert [(record["grant"]["shares"], record["job"]["slot"][:5], record["job"]["delivered"]) for record in records] == \
-        [(15000, "gpu1_", True)] * 2 + [(100, "gpu1_", True)]
+    assert [(record["grant"]["shares"], record["job"]["slot"][:5], record["job"]["delivered"])
+            for record in records] == [(15000, "gpu1_", True)] * 2 + [(100, "gpu1_", True)]
     assert [record["grant"]["cpus"] for record in records[:2]] == [8, 8]

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pytest import approx
 
-from harness.machine import (CGROUPS, HELPERS, IN_GUEST, PATIENCE, V2, cgroups_of, cpu_seconds_in, kill, read, removed, run,
-                             until, uptime, wait_for_exit)
+from harness.machine import (CGROUPS, HELPERS, IN_GUEST, PATIENCE, V2, cgroups_of, cpu_seconds_in, kill, read, removed,
+                             run, until, uptime, wait_for_exit)
 from harness.node import findings
 
 JOB = HELPERS / "job"
