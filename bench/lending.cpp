@@ -13,7 +13,7 @@
 namespace runslot {
 namespace {
 
-constexpr std::size_t kJobs = 250;
+constexpr std::size_t kElasticJobs = 250;
 constexpr Nanos kLength = 60s;
 
 struct FakeJob {
@@ -31,7 +31,7 @@ Nanos cpuTime() {
 }
 
 std::vector<FakeJob> admitJobs(const StateDir& dir, const LedgerPlace& ledger) {
-  std::vector<FakeJob> jobs(kJobs);
+  std::vector<FakeJob> jobs(kElasticJobs);
   NodeChange node(dir, ledger, 1s);
   for (FakeJob& job : jobs) {
     Run run{.key = newKey(), .weight = 40, .supervisor = Process::self()};
@@ -82,13 +82,13 @@ void measure(const Path& root) {
     }
     spent += cpuTime();
     const std::vector<Grant> after = dir.loadNode().value().grants;
-    for (std::size_t index = 0; index < kJobs; ++index)
+    for (std::size_t index = 0; index < kElasticJobs; ++index)
       changes += grants[index].borrowed.empty() == after[index].borrowed.empty() ? 0 : 1;
   }
   fmt::print(
       "{} jobs started or stopped borrowing {} times in {} s: {:.2f}% of a core, with a round "
       "every {:.1f} s\n",
-      kJobs, changes, kLength / 1s, 100 * toSeconds(spent) / toSeconds(kLength),
+      kElasticJobs, changes, kLength / 1s, 100 * toSeconds(spent) / toSeconds(kLength),
       toSeconds(kLength) / rounds);
 }
 

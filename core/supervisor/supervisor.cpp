@@ -204,9 +204,9 @@ void Supervisor::restoreOwnRun() {
 // Catches up with calls that bypassed us or died. It is also the last line of defence when a
 // window's holder and its guard die together.
 void Supervisor::checkRun() {
-  const bool at_rest = run_.phase == Phase::running && !run_.suspension.frozen &&
-                       !run_.suspension.paused && !run_.window;
-  if (at_rest && kindOf(run_).reportsPauses(run_)) return;
+  const bool at_rest = (run_.phase == Phase::running || run_.phase == Phase::exited) &&
+                       !run_.suspension.frozen && !run_.suspension.paused && !run_.window;
+  if (at_rest && (kindOf(run_).reportsPauses(run_) || !run_.envelope.innermost().freezes())) return;
   if (dir_.hasAbandonedWindow()) callHook("sweep", dir_, run_);
   // Tried without the lock first, since there is seldom anything to do.
   if (!step(run_, event::Check{}, gatherFacts(dir_, run_)).effects.empty()) send(event::Check{});
