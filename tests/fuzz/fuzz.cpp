@@ -35,7 +35,7 @@ void require(bool holds) {
 void spec(std::string_view text) {
   const Json given = originalSpec(parseJson(text, "spec"));
   const Container container = readContainer(given);
-  const Topology topology = Topology::parse("0 0,1 2,3").value();
+  const Topology topology = Topology::parse("0 0 0,1 2,3").value();
   Run run{
       .policy = {.cap = true}, .perf = PerfMode(text.size() % 3), .resources = container.resources};
   run.grant =
