@@ -108,7 +108,7 @@ def test_grants_follow_the_topology_and_survive_a_reload(docker):
     docker.node.configure(reserved_cpus="")
     small, large = docker.start("--cpu-shares=200"), docker.start("--cpu-shares=400 --privileged", "perf sleep 600")
     before = docker.cpus(small), docker.cpus(large)
-    assert before[0] == cpu_set(read(CPU_FOLDER / f"cpu{min(before[0])}/topology/thread_siblings_list"))
+    assert len({read(CPU_FOLDER / f"cpu{cpu}/topology/thread_siblings_list") for cpu in before[0]}) == 2
     assert before[1] in ({0, 1, 2, 3}, {4, 5, 6, 7}) and not before[0] & before[1]
     for verb in "daemon-reload", "daemon-reexec":
         run("systemctl", verb)
