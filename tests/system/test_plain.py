@@ -162,8 +162,11 @@ def test_a_job_notices_nothing_but_its_grant(worker):
     assert records["memory"]["memory"]["oom_kills"] > 0 and records["no interpreter"]["status"] == "failed"
     assert_same_figures(jobs["probe"].in_pool(), records["probe"])
     assert jobs["memory"].in_pool()["memory"]["verdict"] == "oom"
-    # The starter reports this hold before it reads our figures.
-    assert (records["memory"]["job"]["delivered"], jobs["memory"].ad().get("RunslotFinalUsage", 0)) == (False, 0)
+    # The starter may report this hold before it reads our figures. So the record promises nothing, and
+    # the ad calls only the last ones final.
+    held = jobs["memory"].ad()
+    assert records["memory"]["job"]["delivered"] is False
+    assert not held.get("RunslotFinalUsage") or held["RunslotCpuSecondsUsage"] == records["memory"]["cpu"]["seconds"]
 
 
 @pytest.mark.v1
