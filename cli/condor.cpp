@@ -14,28 +14,16 @@
 namespace runslot {
 namespace {
 
+constexpr Nanos kCheckPeriod = 1s;
+
 class Publisher {
  public:
   explicit Publisher(ConfigSource source) : source_(std::move(source)) {}
 
   void publishChanges() {
-    const Health health = checkHealth(readableConfig(source_));
-    const StateDir dir(health.config.state_dir);
-    // Before reading, so that no change falls in between. Adding a watch again changes nothing.
-    constexpr std::uint32_t replaced = IN_MOVED_TO | IN_DELETE;
-    for (const Path& folder : {dir.root(), dir.condorFolder()})
-      ::inotify_add_watch(changes_.get(), folder.c_str(), replaced);
-    ::inotify_add_watch(changes_.get(), source_.file.parent_path().c_str(),
-                        replaced | IN_CLOSE_WRITE);
-    node_file_ = dir.nodeFile().filename();
-    attempt("publish a job's usage", [&] { printSlotAds(dir.condorFolder()); });
-    const Json before = std::exchange(attributes_, nodeAttributes(health));
-    // The free CPUs change with each job, which is no reason to advertise every slot.
-    Json news = attributes_;
-    news.erase("RunslotFreeCpus");
-    const bool urgent = std::exchange(announced_, news) != news;
-    if (urgent) tries_left_ = 10;
-    if (before != attributes_) print(machineAd(attributes_, urgent));
+    // Jobs' figures come and go in bursts, and say nothing of the node.
+    if (node_has_news_ || uptime() >= checked_ + kCheckPeriod) publishNode();
+    attempt("publish a job's usage", [&] { printSlotAds(); });
     flushOutput();
   }
 
@@ -46,7 +34,7 @@ class Publisher {
 
   // A window's holder can die, and a fault can lapse, without any file changing.
   void awaitChange() {
-    for (const Nanos end = uptime() + 1s;
+    for (const Nanos end = checked_ + kCheckPeriod;
          uptime() < end && waitReadable(changes_.get(), end - uptime());) {
       if (!takeNews()) continue;
       std::this_thread::sleep_for(10ms);
@@ -56,6 +44,28 @@ class Publisher {
   }
 
  private:
+  void publishNode() {
+    node_has_news_ = false;
+    checked_ = uptime();
+    const Health health = checkHealth(readableConfig(source_));
+    dir_ = StateDir(health.config.state_dir);
+    // Before the jobs' files are read, so that no change falls in between. Adding a watch again
+    // changes nothing.
+    constexpr std::uint32_t replaced = IN_MOVED_TO | IN_DELETE;
+    ::inotify_add_watch(changes_.get(), dir_.root().c_str(), replaced);
+    jobs_watch_ = ::inotify_add_watch(changes_.get(), dir_.condorFolder().c_str(), replaced);
+    ::inotify_add_watch(changes_.get(), source_.file.parent_path().c_str(),
+                        replaced | IN_CLOSE_WRITE);
+
+    const Json before = std::exchange(attributes_, nodeAttributes(health));
+    // The free CPUs change with each job, which is no reason to advertise every slot.
+    Json news = attributes_;
+    news.erase("RunslotFreeCpus");
+    const bool urgent = std::exchange(announced_, news) != news;
+    if (urgent) tries_left_ = 10;
+    if (before != attributes_) print(machineAd(attributes_, urgent));
+  }
+
   // The node's file changes as each job starts and ends, which must not share the CPUs with us.
   bool takeNews() {
     alignas(inotify_event) std::array<char, 16384> events{};
@@ -63,14 +73,18 @@ class Publisher {
     for (ssize_t size = 0; (size = ::read(changes_.get(), events.data(), events.size())) > 0;) {
       for (const char* at = events.data(); at < events.data() + size;) {
         const auto* event = reinterpret_cast<const inotify_event*>(at);
-        any = any || event->len == 0 || node_file_ != at + sizeof *event;
+        if (event->len == 0 || dir_.nodeFile().filename() != at + sizeof *event) {
+          any = true;
+          if (event->wd != jobs_watch_) node_has_news_ = true;
+        }
         at += sizeof *event + event->len;
       }
     }
     return any;
   }
 
-  void printSlotAds(const Path& folder) {
+  void printSlotAds() {
+    const Path folder = dir_.condorFolder();
     std::set<std::string> ads;
     for (const std::string& run : listFolder(folder)) {
       const std::string ad = readIfPresent(folder / run).value_or("");
@@ -82,7 +96,10 @@ class Publisher {
 
   ConfigSource source_;
   UniqueFd changes_{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
-  std::string node_file_;
+  StateDir dir_{{}};
+  int jobs_watch_ = -1;
+  bool node_has_news_ = true;
+  Nanos checked_{};
   Json attributes_;
   Json announced_;
   int tries_left_ = 0;

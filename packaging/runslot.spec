@@ -23,6 +23,8 @@ BuildRequires:  cli11-devel >= 2.1
 BuildRequires:  fmt-devel >= 8
 Provides:       bundled(mustache) = 4.1
 Requires:       diffutils
+# These are loaded when they are first needed.
+Requires:       hwloc-libs >= 2.4, sqlite-libs, systemd-libs
 Requires(pre):  findutils
 Requires(preun): findutils, grep
 

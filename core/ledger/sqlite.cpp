@@ -2,8 +2,40 @@
 
 #include <sqlite3.h>
 
+#include "core/base/library.h"
+
 namespace runslot {
 namespace {
+
+constinit SharedLibrary libsqlite("libsqlite3.so.0");
+RUNSLOT_IMPORT(libsqlite, sqlite3_bind_double);
+RUNSLOT_IMPORT(libsqlite, sqlite3_bind_int);
+RUNSLOT_IMPORT(libsqlite, sqlite3_bind_int64);
+RUNSLOT_IMPORT(libsqlite, sqlite3_bind_null);
+RUNSLOT_IMPORT(libsqlite, sqlite3_bind_text64);
+RUNSLOT_IMPORT(libsqlite, sqlite3_busy_timeout);
+RUNSLOT_IMPORT(libsqlite, sqlite3_changes);
+RUNSLOT_IMPORT(libsqlite, sqlite3_close_v2);
+RUNSLOT_IMPORT(libsqlite, sqlite3_column_bytes);
+RUNSLOT_IMPORT(libsqlite, sqlite3_column_double);
+RUNSLOT_IMPORT(libsqlite, sqlite3_column_int64);
+RUNSLOT_IMPORT(libsqlite, sqlite3_column_text);
+RUNSLOT_IMPORT(libsqlite, sqlite3_column_type);
+RUNSLOT_IMPORT(libsqlite, sqlite3_column_value);
+RUNSLOT_IMPORT(libsqlite, sqlite3_db_config);
+RUNSLOT_IMPORT(libsqlite, sqlite3_db_filename);
+RUNSLOT_IMPORT(libsqlite, sqlite3_db_handle);
+RUNSLOT_IMPORT(libsqlite, sqlite3_errmsg);
+RUNSLOT_IMPORT(libsqlite, sqlite3_exec);
+RUNSLOT_IMPORT(libsqlite, sqlite3_finalize);
+RUNSLOT_IMPORT(libsqlite, sqlite3_open_v2);
+RUNSLOT_IMPORT(libsqlite, sqlite3_prepare_v2);
+RUNSLOT_IMPORT(libsqlite, sqlite3_reset);
+RUNSLOT_IMPORT(libsqlite, sqlite3_step);
+RUNSLOT_IMPORT(libsqlite, sqlite3_value_bytes);
+RUNSLOT_IMPORT(libsqlite, sqlite3_value_double);
+RUNSLOT_IMPORT(libsqlite, sqlite3_value_text);
+RUNSLOT_IMPORT(libsqlite, sqlite3_value_type);
 
 void checkSqlite(sqlite3* db, int result) {
   if (result == SQLITE_OK) return;
@@ -66,13 +98,13 @@ Json Statement::column(int index) const {
 }
 
 std::optional<double> Statement::number(int index) const {
-  sqlite3_value* value = sqlite3_column_value(statement_.get(), index);
+  auto* value = sqlite3_column_value(statement_.get(), index);
   if (sqlite3_value_type(value) == SQLITE_NULL) return std::nullopt;
   return sqlite3_value_double(value);
 }
 
 std::optional<std::string_view> Statement::text(int index) const {
-  sqlite3_value* value = sqlite3_column_value(statement_.get(), index);
+  auto* value = sqlite3_column_value(statement_.get(), index);
   const auto* text = reinterpret_cast<const char*>(sqlite3_value_text(value));
   if (text == nullptr) return std::nullopt;
   return std::string_view(text, static_cast<std::size_t>(sqlite3_value_bytes(value)));

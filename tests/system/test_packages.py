@@ -25,6 +25,13 @@ def test_both_packages_hold_the_same_files(packages):
     assert version == run(BIN / "runslot", "--version").stdout
 
 
+@pytest.mark.slow
+def test_both_packages_name_the_libraries_that_are_loaded_late(packages):
+    assert not re.search("hwloc|systemd|sqlite", run("ldd", BIN / "runslot-runtime", BIN / "runslot-hook").stdout)
+    for needs in run("dpkg", "-f", packages[".deb"], "Depends"), run("rpm", "-qpR", packages[".rpm"]):
+        assert set(re.findall("hwloc|systemd|sqlite", needs.stdout)) == {"hwloc", "systemd", "sqlite"}
+
+
 @pytest.mark.thorough
 def test_the_rpm_for_el9_needs_no_newer_glibc():
     needed = re.findall(r"GLIBC_2\.(\d+)", run("rpm", "-qpR", BUILT / "el9/runslot-1.el9.rpm").stdout)
