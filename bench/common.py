@@ -117,7 +117,7 @@ def fill_ledger(node: Node, count: int) -> None:
         db.execute("""
             WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :count)
             INSERT INTO runs (run, at, id, job_id, owner, slot, status, wall_seconds, suspended_seconds, cpus,
-                              cpu_seconds, memory_peak_bytes, oom_kills, host, kind, memory_anon_bytes,
+                              cpu_seconds, memory_peak_bytes, oom_kills, host, kind, memory_needed_bytes,
                               memory_requested_bytes)
             SELECT printf('%024x', i), strftime('%Y-%m-%dT%H:%M:%fZ', julianday() - 300.0 * (:count - i) / :count),
                    lower(hex(randomblob(32))), i || '.0', 'user' || i % 200, 'slot' || i % 64, 'finished', 99, 0, 1,

@@ -22,6 +22,7 @@ struct Common {
 enum class Repair { always, if_seen };
 [[nodiscard]] Config openNode(const ConfigSource& source, Repair repair = Repair::always);
 
+[[nodiscard]] std::unique_ptr<Runs> openNodeRuns(const Config& config);
 [[nodiscard]] std::unique_ptr<Runs> openRuns(const Common& common, const SourceOptions& source);
 
 int status(const Common& common, bool node_only);
@@ -39,6 +40,8 @@ int report(const Common& common, const SourceOptions& source, HistoryOptions opt
            const Path& output);
 
 int show(const Common& common, const SourceOptions& source, const std::string& name);
+// Nothing if the name is no cluster's, such as "14" or "ap1.example.org#14".
+std::optional<int> showCluster(const Common& common, SourceOptions source, const std::string& name);
 // The latest run of that name on this node, running or ended. Throws if there is none.
 [[nodiscard]] Json recordNamed(const Common& common, const std::string& name);
 int explain(const Common& common, const std::string& bundle_or_job);

@@ -57,7 +57,9 @@ class Listing {
 
 std::string outcomeOf(const Json& record) {
   if (lookup(record, "status") != "finished") return asText(lookup(record, "status"));
-  if (lookupAs<double>(record, "memory/oom_kills") > 0.0) return "oom";
+  const Json& verdict = lookup(record, "memory/verdict");
+  if (verdict.is_null() ? lookupAs<double>(record, "memory/oom_kills") > 0.0 : verdict == "oom")
+    return "oom";
   return lookup(record, "exit_code").is_null() ? "?" : asText(lookup(record, "exit_code"));
 }
 
@@ -117,9 +119,18 @@ Layout runLayout() {
        "job/starts",
        "cpu/foreign_seconds",
        "cpu/foreign_delay_seconds",
-       "grant/requested_cpus"},
+       "grant/requested_cpus",
+       "cpu/demand",
+       "cpu/borrowed_seconds",
+       "io/waiting_seconds",
+       "memory/waiting_seconds",
+       "memory/needed_bytes",
+       "memory/peak_swap_bytes",
+       "cause",
+       "advice/cpus",
+       "advice/memory_bytes"},
       {"ENDED", "JOB", "OWNER", "EXIT", ">WALL", ">CPUS", ">CPU", ">PEAK", ">EFF", ">MEM",
-       ">MEMEFF", "FIGURES"},
+       ">MEMEFF", "CAUSE", "FIGURES"},
       [](const Json& record) -> Strings {
         const auto field = [&](const char* path) -> const Json& { return lookup(record, path); };
         return {
@@ -135,13 +146,14 @@ Layout runLayout() {
             asPercent(field("cpu/efficiency")),
             asBytes(field("memory/peak_bytes")),
             asPercent(field("memory/efficiency")),
+            asText(field("cause")),
             field("measured_by") == "htcondor" ? "HTCondor's" : ""};
       }};
 }
 
 Layout totalsLayout(GroupBy group) {
   const std::string key(nameOf(group));
-  constexpr std::array headings{"OWNER", "DAY (UTC)", "SLOT", "GROUP", "HOST", "KIND"};
+  constexpr std::array headings{"OWNER", "DAY (UTC)", "SLOT", "GROUP", "HOST", "KIND", "CAUSE"};
   return {
       {key, "runs", "wall_seconds", "cpu_seconds", "granted_cpu_seconds", "efficiency", "oom_kills",
        "memory_peak_bytes", "wasted_core_hours", "memory_efficiency", "wasted_gib_hours",
@@ -150,7 +162,7 @@ Layout totalsLayout(GroupBy group) {
        ">SUM\nGRANTED", ">CPU\nEFF", ">SUM\nWASTED\nCORE-H", ">MAX\nMEM", ">MEM\nEFF",
        ">SUM\nWASTED\nGIB-H", ">SUM\nOOM", ">SUM\nBACK-\nFILL"},
       [key](const Json& sum) -> Strings {
-        return {sum[key].is_null() ? "(none)" : asText(sum[key]),
+        return {sum[key].is_null() ? (key == "cause" ? "(unknown)" : "(none)") : asText(sum[key]),
                 asText(sum["runs"]),
                 asDuration(sum["wall_seconds"]),
                 asDuration(sum["cpu_seconds"]),

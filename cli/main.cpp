@@ -105,7 +105,7 @@ class Program {
     listing("status", "Draw the node, and list the running jobs", [&] {
       return status(common_, node_only_);
     })->add_flag("--node", node_only_, "The node alone, without its jobs");
-    CLI::App* app = listing("show", "One run in full, with a verdict", [&] {
+    CLI::App* app = listing("show", "One run or one cluster in full, with advice", [&] {
       // --ledger takes every word after it.
       if (operand_.empty() && source_.ledgers.size() < 2) throw CLI::RequiredError("name");
       if (operand_.empty()) {
@@ -114,7 +114,7 @@ class Program {
       }
       return show(common_, source_, operand_);
     });
-    app->add_option("name", operand_, "A job's id, or the start of a container's id");
+    app->add_option("name", operand_, "A job's or a cluster's id, or the start of a container's");
     addSources(app);
     listing("explain", "Why a job got its CPUs, or what a container would get",
             [&] { return explain(common_, operand_); })
@@ -157,11 +157,15 @@ class Program {
         "--wasteful", [&] { query.verdict = "wasteful"; },
         "Runs that used less than half of their grant");
     app->add_flag_callback(
-           "--starved", [&] { query.verdict = "starved"; }, "Runs that their grant held back")
+           "--starved", [&] { query.verdict = "starved"; },
+           "Runs that wanted more CPU time than they were granted or got")
         ->excludes("--wasteful");
     const auto verdicts = namesOf(MemoryVerdict{});
     app->add_option("--memory", query.memory_verdict, "The verdict on its memory")
         ->transform(oneOf(Strings(verdicts.begin(), verdicts.end())));
+    const auto causes = namesOf(Cause{});
+    app->add_option("--cause", query.cause, "Why it was slow, or left its grant unused")
+        ->transform(oneOf(Strings(causes.begin(), causes.end())));
   }
 
   void addForecast() {
@@ -205,7 +209,7 @@ class Program {
         app->add_flag("--windows", history_.windows, "List benchmark windows instead");
     for (const char* other :
          {"--owner", "--job", "--status", "--wasteful", "--starved", "--sort", "--reverse", "--by",
-          "--after", "--group", "--memory", "--pool", "--ledger"})
+          "--after", "--group", "--memory", "--cause", "--pool", "--ledger"})
       windows->excludes(other);
   }
 

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "cli/commands.h"
-#include "cli/reports/job_meters.h"
+#include "cli/reports/node_clock.h"
 #include "cli/text/exposition.h"
 #include "core/base/files.h"
 #include "core/base/log.h"
@@ -100,8 +100,9 @@ struct LastReading {
   std::string ledger;  // its identity
   double used_cpu_seconds = 0;
   JobMeters jobs;
+  NodeClock node;
 };
-RUNSLOT_JSON_DEFINE(LastReading, ledger, used_cpu_seconds, jobs);
+RUNSLOT_JSON_DEFINE(LastReading, ledger, used_cpu_seconds, jobs, node);
 
 void addUsage(Exposition& out, const Config& config, const std::vector<Grant>& grants) {
   const Path file = config.ledger.file.parent_path() / "metrics.json";
@@ -109,7 +110,8 @@ void addUsage(Exposition& out, const Config& config, const std::vector<Grant>& g
   const bool root = ::geteuid() == 0;
   LastReading reading =
       root ? readStored<LastReading>(file).value_or(LastReading{}) : LastReading{};
-  const auto jobs = root ? readLiveJobs(StateDir(config.state_dir), grants, reading.jobs)
+  const JobMeters before = std::exchange(reading.jobs, {});
+  const auto jobs = root ? readLiveJobs(StateDir(config.state_dir), grants, before, reading.jobs)
                          : std::vector<LiveJob>{};
   std::map<std::string, double> cpu_seconds;
   for (const LiveJob& job : jobs) cpu_seconds[job.key] = job.reading.cpu_seconds;
@@ -126,15 +128,21 @@ void addUsage(Exposition& out, const Config& config, const std::vector<Grant>& g
     const double floor = reading.ledger == ledger.identity() ? reading.used_cpu_seconds : 0;
     reading.ledger = ledger.identity();
     reading.used_cpu_seconds = std::max(*rounded(ledger.usedCpuSeconds(cpu_seconds), 1e6), floor);
-    if (root)
+    if (root) {
       out.single("used_cpu_seconds_total", "CPU time of running and ended jobs.",
                  reading.used_cpu_seconds);
+      reading.node.advance(before, jobs, grants, ledger);
+      out.family("node_cpu_seconds_total", "The time of all CPUs, by where it went.");
+      const Json parts = reading.node.total;
+      for (const auto& part : parts.items())
+        out.sample("use", part.key(), *rounded(part.value().get<double>(), 1e3));
+    }
   } catch (const Error& error) {
     tell(error.what());
     readable = false;
   }
   out.single("ledger_readable", "1 if the counters could be read.", readable ? 1 : 0);
-  if (!root || (jobs.empty() && !present(file.parent_path()))) return;
+  if (!root) return;
   attempt("keep a reading of the metrics", [&] {
     makeFolder(file.parent_path(), 0755);
     replaceFile(file, dump(reading), {0600, Keep::unsynced});

@@ -40,11 +40,19 @@ Config openNode(const ConfigSource& source, Repair repair) {
   return config;
 }
 
+std::unique_ptr<Runs> openNodeRuns(const Config& config) {
+  try {
+    return runsOfNode(openHistory(StateDir(config.state_dir), config.ledger));
+  } catch (const SystemError& error) {
+    if (error.code != EACCES) throw;
+    throw Error(error.problem(), "add --pool to ask HTCondor, which needs no root, or run as root");
+  }
+}
+
 std::unique_ptr<Runs> openRuns(const Common& common, const SourceOptions& source) {
   if (source.pool) return runsOfPool(scheddsOf(source));
   if (!source.isNode()) return runsOfCopies(source.ledgers);
-  const Config config = openNode(common.source);
-  return runsOfNode(openHistory(StateDir(config.state_dir), config.ledger));
+  return openNodeRuns(openNode(common.source));
 }
 
 }  // namespace runslot

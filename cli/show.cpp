@@ -4,7 +4,6 @@
 #include "cli/reports/one_run.h"
 #include "cli/text/figures.h"
 #include "core/run/records.h"
-#include "core/store/spool.h"
 
 namespace runslot {
 namespace {
@@ -77,8 +76,7 @@ Named findInLedgers(const Common& common, const SourceOptions& source, const std
   const StateDir dir(config.state_dir);
   // The running ones come first, since they move to the ledger.
   std::vector<Json> running = source.isNode() ? runningNamed(dir, id) : std::vector<Json>{};
-  const auto runs =
-      source.isNode() ? runsOfNode(openHistory(dir, config.ledger)) : runsOfCopies(source.ledgers);
+  const auto runs = source.isNode() ? openNodeRuns(config) : runsOfCopies(source.ledgers);
   std::vector<Json> records;
   runs->forEach({.name = id, .limit = kMostRunsShown}, [&](const Json& record) {
     records.push_back(record);
@@ -123,7 +121,6 @@ int showFromPool(const Common& common, SourceOptions source, const std::string& 
     throw Error(fmt::format("{} is no job's id", inQuotes(name)),
                 "give one such as 14.0, or a GlobalJobId");
   }
-  if (id.find('.') == std::string::npos) id += ".0";
   if (!source.schedd) source.schedd = schedd;
   Schedds schedds = scheddsOf(source);
   std::map<std::string, Json> found = schedds.find(id);
@@ -158,6 +155,7 @@ Json recordNamed(const Common& common, const std::string& name) {
 }
 
 int show(const Common& common, const SourceOptions& source, const std::string& name) {
+  if (const auto code = showCluster(common, source, name)) return *code;
   return source.pool ? showFromPool(common, source, name) : showFromLedgers(common, source, name);
 }
 

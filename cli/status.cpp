@@ -8,6 +8,7 @@
 #include "core/run/records.h"
 #include "core/store/confined.h"
 #include "core/store/machine.h"
+#include "core/usage/node_time.h"
 
 namespace runslot {
 namespace {
@@ -27,6 +28,7 @@ struct RunningJob {
   Grant grant;
   std::optional<Run> run;
   Json record;
+  Figure cores;  // in use just now
 };
 
 std::vector<RunningJob> jobsOf(const StateDir& dir, const NodeState& state) {
@@ -34,7 +36,7 @@ std::vector<RunningJob> jobsOf(const StateDir& dir, const NodeState& state) {
   const Cgroup root = viewCgroups().root;
   for (const Grant& grant : state.grants) {
     RunningJob& each = jobs.emplace_back(
-        RunningJob{grant, ::geteuid() == 0 ? dir.loadRun(grant.run) : std::nullopt, {}});
+        RunningJob{grant, ::geteuid() == 0 ? dir.loadRun(grant.run) : std::nullopt});
     if (!each.run) continue;
     each.run->grant = grant;
     each.record = liveRecord(dir, *each.run);
@@ -51,27 +53,40 @@ std::vector<RunningJob> jobsOf(const StateDir& dir, const NodeState& state) {
   return jobs;
 }
 
-// Cores in use just now, from two readings a moment apart.
-std::vector<Json> currentUse(const std::vector<RunningJob>& jobs) {
-  std::vector<std::pair<Nanos, std::optional<Nanos>>> before;
+// From two readings a moment apart. It gives the jobs their cores, and the node's parts in cores
+// too.
+NodeTime measureUse(std::vector<RunningJob>& jobs) {
   const auto reading = [](const RunningJob& each) {
-    return each.run ? readCpuTotal(each.run->envelope.cgroup) : std::nullopt;
+    return std::pair{uptime(), each.run ? readCpuTotal(each.run->envelope.cgroup) : std::nullopt};
   };
-  before.reserve(jobs.size());
-  for (const RunningJob& each : jobs) before.emplace_back(uptime(), reading(each));
+  std::vector<std::pair<Nanos, std::optional<Nanos>>> before;
+  std::transform(jobs.begin(), jobs.end(), std::back_inserter(before), reading);
+  const Nanos began = uptime();
+  const BusyTimes busy_before = readBusyTimes();
   std::this_thread::sleep_for(200ms);
-  std::vector<Json> use;
-  for (const RunningJob& each : jobs) {
-    const auto& [time, cpu] = before[use.size()];
-    const auto after = reading(each);
-    use.push_back(cpu && after ? Json(toSeconds(*after - *cpu) / toSeconds(uptime() - time))
-                               : Json());
+  const double seconds = toSeconds(uptime() - began);
+  const BusyTimes busy = readBusyTimes();
+  std::vector<JobTime> times;
+  for (std::size_t index = 0; index < jobs.size(); ++index) {
+    RunningJob& each = jobs[index];
+    const auto& [then, cpu_then] = before[index];
+    const auto [time, cpu] = reading(each);
+    if (!cpu || !cpu_then) continue;
+    each.cores = toSeconds(*cpu - *cpu_then) / toSeconds(time - then);
+    times.push_back(timeOf(each.grant, seconds, *each.cores * seconds));
   }
-  return use;
+  return divideNodeTime(seconds, busy_before, busy, times).over(seconds);
+}
+
+std::string describeNodeTime(const NodeTime& cores) {
+  return fmt::format(
+      "CPUs now: {:.1f} used by owners, {:.1f} borrowed, {:.1f} backfill, {:.1f} strangers,\n"
+      "          {:.1f} owned but idle, {:.1f} unowned",
+      cores.owners, cores.borrowed, cores.backfill, cores.strangers, cores.owned_idle,
+      cores.unowned);
 }
 
 std::string jobTable(const std::vector<RunningJob>& jobs, const Screen& screen) {
-  const std::vector<Json> use = currentUse(jobs);
   const bool wide = screen.columns >= 100;
   Table table(
       {"", "JOB", "OWNER", "STATE", ">CPUS", "OWNS", "BORROWS", ">NOW", ">AVG", ">MEM", ">TIME"});
@@ -88,7 +103,7 @@ std::string jobTable(const std::vector<RunningJob>& jobs, const Screen& screen) 
                    : "",
                shortened(grant.own.toString(), 15),
                listable ? borrowed.toString() : counted(borrowed.size(), "CPU"),
-               asCores(use[table.rows()]), wide ? asCores(field("cpu/average")) : "",
+               asCores(each.cores), wide ? asCores(field("cpu/average")) : "",
                asBytes(field("memory/peak_bytes")), wide ? asDuration(field("wall_seconds")) : ""});
   }
   return table.toString();
@@ -109,13 +124,16 @@ void printLoans(const std::vector<RunningJob>& jobs) {
   }
 }
 
-void printJobs(const std::vector<RunningJob>& jobs, const Screen& screen) {
+void printUse(std::vector<RunningJob> jobs, bool with_jobs, const Screen& screen) {
   std::vector<Run> runs;
   for (const RunningJob& each : jobs) {
-    if (each.run) runs.push_back(*each.run);
+    if (with_jobs && each.run) runs.push_back(*each.run);
   }
   const StrangerMeter meter(std::move(runs));
-  print('\n' + jobTable(jobs, screen));  // which takes a moment
+  // Only root can tell the jobs' time from that of strangers.
+  if (::geteuid() == 0) printLine('\n' + describeNodeTime(measureUse(jobs)));
+  if (!with_jobs || jobs.empty()) return;
+  print('\n' + jobTable(jobs, screen));
   printLoans(jobs);
   if (const auto strangers = meter.findings())
     printLine(
@@ -220,18 +238,21 @@ int status(const Common& common, bool node_only) {
   const Machine machine = loadMachine(dir, Caching::read_only);
   const Site site = machine.site(config.reserved_cpus);
   const NodeState state = dir.loadNode().value_or(place({}, site, uptime()));
-  if (common.json && node_only) {
-    printJson(nodeSummary(checkHealth(common.source), state, site));
-    return 0;
-  }
-  if (!common.json) printNode(checkHealth(common.source), state, site, common.screen);
-  if (node_only || state.grants.empty()) return 0;
-  if (common.json && ::geteuid() != 0)
-    throw Error("only root may see the jobs' records", "run as root, or add --node");
-  const std::vector<RunningJob> jobs = jobsOf(dir, state);
-  if (!common.json) printJobs(jobs, common.screen);
-  for (const RunningJob& each : jobs) {
-    if (common.json && each.run) printJson(each.record);
+  std::vector<RunningJob> jobs = jobsOf(dir, state);
+  if (!common.json) {
+    printNode(checkHealth(common.source), state, site, common.screen);
+    printUse(std::move(jobs), !node_only, common.screen);
+  } else if (node_only) {
+    const Json cores = ::geteuid() == 0 ? Json(measureUse(jobs)) : Json();
+    Json summary = nodeSummary(checkHealth(common.source), state, site);
+    summary["cpu_use"] = cores;
+    printJson(summary);
+  } else {
+    if (!jobs.empty() && ::geteuid() != 0)
+      throw Error("only root may see the jobs' records", "run as root, or add --node");
+    for (const RunningJob& each : jobs) {
+      if (each.run) printJson(each.record);
+    }
   }
   return 0;
 }

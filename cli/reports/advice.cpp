@@ -1,61 +1,73 @@
 #include "cli/reports/advice.h"
 
 #include "cli/text/figures.h"
-#include "core/usage/memory.h"
-#include "core/usage/record.h"
+#include "core/usage/diagnosis.h"
+#include "core/usage/figure.h"
 
 namespace runslot {
 namespace {
 
-Figure waitingShare(const Record& record) {
-  return quotient(record.cpu.waiting_seconds, record.activeSeconds());
-}
-
-// A job that the kernel has killed says nothing of the CPUs that it would have used.
-bool wasCutShort(const Record& record) { return record.memory.verdict == MemoryVerdict::oom; }
-
-bool lostCpusToOthers(const Record& record) {
-  return waitingShare(record) && record.cpu.efficiency < 0.75;
-}
-
-Figure enoughCpus(const Record& record) {
-  const Figure& cpus = record.grant.cpus;
-  if (!cpus || !record.cpu.average || wasCutShort(record)) return cpus;
-  // Nobody knows how many more it has work for.
-  if (record.verdict == Verdict::starved && !lostCpusToOthers(record)) return 2 * *cpus;
-  if (record.verdict != Verdict::wasteful) return cpus;
-  const double busiest =
-      unhindered(record.cpu.peak.value_or(*record.cpu.average), waitingShare(record));
-  return std::min(std::max(std::ceil(busiest - 0.1), 1.0), *cpus);
+// Why a job that used little is not told to ask for less.
+std::string whyNotLess(const Record& record) {
+  const auto doubt = doubtOf(record);
+  if (doubt == Doubt::unfinished) return "it has not run to its end, and may need more later";
+  if (doubt == Doubt::brief) return "that is too short a run to advise less";
+  if (doubt == Doubt::failed) return "it failed, and a run that succeeds may need more";
+  return "its record cannot tell whether less would do";
 }
 
 std::string cpuAdvice(const Record& record) {
-  if (!record.verdict || wasCutShort(record)) return "";
+  const Figure advised = adviceIn(record).cpus;
+  const Figure request = record.requestedCpus();
+  if (request && advised > request) return fmt::format(": it should ask for {:g}", *advised);
+  if (advised < request) return fmt::format(": {} would do", counted(*advised, "CPU"));
+  if (record.cause.value_or(Cause::none) != Cause::none && record.cause != Cause::serial) return "";
   if (record.verdict == Verdict::fits) return ": that fits";
-  if (record.verdict == Verdict::starved) {
-    return lostCpusToOthers(record) ? ": others used its CPUs"
-                                    : ": it had work for more, and should ask for more";
-  }
-  if (const Figure enough = enoughCpus(record); enough < record.grant.cpus)
-    return fmt::format(": {} would do", counted(*enough, "CPU"));
-  return waitingShare(record) ? ": it was idle most of the time"
-                              : ": it was idle or waiting for a CPU most of the time; these "
-                                "figures cannot tell which";
+  if (record.verdict != Verdict::wasteful || !(request > 1.0) ||
+      record.memory.verdict == MemoryVerdict::oom)
+    return "";
+  return record.cpu.demand && !doubtOf(record) ? ": at times it needed them all"
+                                               : ": " + whyNotLess(record);
 }
 
-std::string memorySentence(const Record::Memory& memory) {
+std::string whyNeedIsUnknown(const Record& record) {
+  const Record::Memory& memory = record.memory;
+  if (memory.need_unknown == NeedUnknown::killed) {
+    return "had room, though the kernel killed a process, for a limit within the job or for the "
+           "node's sake";
+  }
+  if (memory.need_unknown == NeedUnknown::stalled)
+    return "kept reading back what did not fit: it should ask for more";
+  return fmt::format(
+      "held {}: {}", asBytes(memory.peak_anon_bytes),
+      memory.verdict == MemoryVerdict::tight ? "that is tight, and it should ask for more"
+      : memory.need_unknown == NeedUnknown::cache
+          ? "it may have needed the rest for its files, so it should keep the request"
+          : "its record cannot tell whether less would do");
+}
+
+std::string memorySentence(const Record& record) {
+  const Record::Memory& memory = record.memory;
   const std::string asked = asBytes(memory.requested_bytes);
   if (memory.verdict == MemoryVerdict::oom) {
     return fmt::format(
         "ran out of memory{}, and the kernel killed a process",
         memory.requested_bytes ? fmt::format(", of which it had asked for {}", asked) : "");
   }
-  const std::string advice =
-      memory.verdict == MemoryVerdict::wasteful ? asBytes(enoughMemory(memory)) + " would do"
-      : memory.verdict == MemoryVerdict::tight  ? "that is tight, and it should ask for more"
-                                                : "that fits";
-  return fmt::format("asked for {} of memory, used {}: {}", asked, asBytes(memory.peak_anon_bytes),
-                     advice);
+  if (!memory.needed_bytes)
+    return fmt::format("asked for {} of memory, and {}", asked, whyNeedIsUnknown(record));
+  const Record::Count advised = record.advice.memory_bytes;
+  const std::string advice = memory.verdict == MemoryVerdict::tight ? "it should ask for more"
+                             : advised < memory.requested_bytes     ? asBytes(advised) + " would do"
+                             : memory.verdict == MemoryVerdict::wasteful ? whyNotLess(record)
+                                                                         : "that fits";
+  return fmt::format(
+      "asked for {} of memory, needed {}{}: {}", asked, asBytes(memory.needed_bytes),
+      memory.peak_swap_bytes >= 1U << 20
+          ? fmt::format(", of which {} went to swap",
+                        asBytes(std::min(memory.peak_swap_bytes, memory.needed_bytes)))
+          : "",
+      advice);
 }
 
 }  // namespace
@@ -72,7 +84,7 @@ Strings verdictSentences(const Record& record) {
   if (record.grant.placement == Placement::backfill)
     sentences = {fmt::format("ran as backfill{}",
                              average ? fmt::format(", and used {:.1f} CPUs", *average) : "")};
-  if (record.memory.verdict) sentences.push_back(memorySentence(record.memory));
+  if (record.memory.verdict) sentences.push_back(memorySentence(record));
   return sentences;
 }
 
@@ -82,6 +94,8 @@ Strings delaySentences(const Record& record) {
   for (const auto& [seconds, words] :
        {std::pair{record.cpu.waiting_seconds, "waited for a CPU"},
         {record.cpu.throttled_seconds, "was throttled by its CPU quota"},
+        {record.io.waiting_seconds, "waited for I/O"},
+        {record.memory.waiting_seconds, "waited for memory"},
         {record.suspended_seconds, "was suspended"}}) {
     if (const Figure share = quotient(seconds, record.wall_seconds);
         share >= 0.05 && seconds >= kShortestDelay) {
@@ -109,15 +123,28 @@ std::string describeDevice(const Record::Device& device) {
                                     : "; not all of its CPUs could be there");
 }
 
-Strings submitLines(const Record& record) {
-  const Record::Memory& memory = record.memory;
-  if (!record.verdict && !memory.verdict) return {};
+std::string_view explanationOf(Cause cause) {
+  constexpr std::array<std::string_view, namesOf(Cause{}).size()> sentences{
+      "Nothing held it up.",
+      "It had work for fewer threads than it had CPUs: ask for fewer, or run more threads.",
+      "It had more threads ready to run than it had CPUs: ask for more, or run fewer threads.",
+      "It bound its threads to only some of its CPUs: turn off the binding, as of taskset, OpenMP "
+      "or MPI.",
+      "It waited for a disk or a file system: read, write and sync less, or use faster storage.",
+      "It was short of memory: ask for more.",
+      "Its CPU quota held it back: ask for more CPUs, or run fewer threads.",
+      "Other processes took its CPUs: tell the site's admins, since a larger request would not "
+      "help.",
+      "It was paused, or frozen for a benchmark: the job itself needs no change.",
+      "It slept for most of its time: find out what it waits for, such as a server or a lock."};
+  return sentences.at(static_cast<std::size_t>(cause));
+}
+
+Strings submitLines(const Record::Advice& advice) {
   Strings lines;
-  if (const Figure cpus = enoughCpus(record))
-    lines.push_back(fmt::format("request_cpus = {:.0f}", std::ceil(*cpus)));
-  const bool keep = memory.verdict.value_or(MemoryVerdict::fits) == MemoryVerdict::fits;
-  if (const Record::Count bytes = keep ? memory.requested_bytes : enoughMemory(memory)) {
-    const std::uint64_t mebibytes = (*bytes + (1 << 20) - 1) >> 20;
+  if (advice.cpus) lines.push_back(fmt::format("request_cpus = {:.0f}", std::ceil(*advice.cpus)));
+  if (advice.memory_bytes) {
+    const std::uint64_t mebibytes = (*advice.memory_bytes + (1 << 20) - 1) >> 20;
     lines.push_back(mebibytes % 1024 == 0 ? fmt::format("request_memory = {}G", mebibytes / 1024)
                                           : fmt::format("request_memory = {}M", mebibytes));
   }

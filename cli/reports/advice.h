@@ -12,8 +12,11 @@ namespace runslot {
 // What held it up for a twentieth of its time or more.
 [[nodiscard]] Strings delaySentences(const Record& record);
 
-// The lines of a submit file that would fit the job. None if nothing is known of its use.
-[[nodiscard]] Strings submitLines(const Record& record);
+// A whole sentence, with the remedy.
+[[nodiscard]] std::string_view explanationOf(Cause cause);
+
+// The lines of a submit file that ask for this.
+[[nodiscard]] Strings submitLines(const Record::Advice& advice);
 
 // "GPU 0 at 0000:3b:00.0, on NUMA node 1 with its CPUs"
 [[nodiscard]] std::string describeDevice(const Record::Device& device);

@@ -1,5 +1,7 @@
 #include "cli/reports/job_meters.h"
 
+#include "core/kernel/memory.h"
+
 namespace runslot {
 namespace {
 
@@ -37,8 +39,7 @@ RUNSLOT_JSON_DEFINE(JobMeter, version, owner, group, requested_memory_bytes, sta
                     memory, last);
 
 std::vector<LiveJob> readLiveJobs(const StateDir& dir, const std::vector<Grant>& grants,
-                                  JobMeters& meters) {
-  const JobMeters known = std::exchange(meters, {});
+                                  const JobMeters& known, JobMeters& meters) {
   std::vector<LiveJob> jobs;
   for (const Grant& grant : grants) {
     auto meter = meterOf(dir, grant.run, known);

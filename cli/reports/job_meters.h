@@ -21,9 +21,9 @@ struct JobMeter {
 RUNSLOT_JSON_DECLARE(JobMeter);
 using JobMeters = std::map<std::string, JobMeter>;
 
-// The jobs that have started and not ended. Leaves in `meters` theirs alone, with this reading.
+// The jobs that have started and not ended. Adds theirs to `meters`, with this reading.
 [[nodiscard]] std::vector<LiveJob> readLiveJobs(const StateDir& dir,
                                                 const std::vector<Grant>& grants,
-                                                JobMeters& meters);
+                                                const JobMeters& known, JobMeters& meters);
 
 }  // namespace runslot

@@ -3,22 +3,18 @@
 #include "cli/reports/advice.h"
 #include "cli/text/chart.h"
 #include "cli/text/figures.h"
+#include "core/usage/diagnosis.h"
 #include "core/usage/memory.h"
 
 namespace runslot {
 namespace {
 
-Json withoutNulls(Json object) {
-  dropNulls(object);
-  return object;
-}
-
 // Release 0.1.0 did not judge memory.
 Json withMemoryJudged(Json record) {
   if (lookup(record, "memory").contains("verdict")) return record;
-  Record whole = withoutNulls(record);
+  Record whole = knownPartOf(record);
   whole.memory.requested_bytes = whole.memory.limit_bytes;
-  whole.memory = judged(whole.memory);
+  whole.memory = judged(whole.memory, {}, {});
   record["memory"] = Json(whole)["memory"];
   return record;
 }
@@ -62,18 +58,24 @@ class Report {
           part("perf ", "grant/perf")});
     line("", {part("", "grant/fallback"),
               ifAny("grant/shared_seconds", " with other jobs allowed on its CPUs")});
-    const Record typed = withoutNulls(record_);
+    const Record typed = knownPartOf(record_);
     for (const Record::Device& device : typed.grant.devices) line("GPU", {describeDevice(device)});
     line("GPU", {part("", "grant/devices_note")});
     line("CPU",
          {part("", "cpu/seconds", asDuration), part("user ", "cpu/user_seconds", asDuration),
           part("system ", "cpu/system_seconds", asDuration),
-          ifAny("cpu/throttled_seconds", " throttled"), ifAny("cpu/waiting_seconds", " waiting")});
+          ifAny("cpu/throttled_seconds", " throttled"), ifAny("cpu/waiting_seconds", " waiting"),
+          ifAny("cpu/borrowed_seconds", " beyond its grant")});
     line("Cores", {part("average ", "cpu/average", asCores), part("peak ", "cpu/peak", asCores),
+                   part("demand ", "cpu/demand", asCores),
                    part("efficiency ", "cpu/efficiency", asPercent)});
-    line("Memory",
-         {part("peak ", "memory/peak_bytes", asBytes),
-          part("", "memory/peak_anon_bytes", asBytes, " without page cache"),
+    line("Memory", {part("peak ", "memory/peak_bytes", asBytes),
+                    part("", "memory/peak_anon_bytes", asBytes, " without page cache"),
+                    typed.memory.peak_swap_bytes > 0U
+                        ? part("", "memory/peak_swap_bytes", asBytes, " in swap")
+                        : ""});
+    line("",
+         {part("needed ", "memory/needed_bytes", asBytes),
           part("efficiency ", "memory/efficiency", asPercent),
           part("limit ", "memory/limit_bytes", asBytes), part("OOM kills ", "memory/oom_kills")});
     line("I/O",
@@ -111,8 +113,14 @@ class Report {
       for (const std::string& sentence : sentences)
         printLine(screen_.painted(fmt::format("It {}.", sentence), "1"));
     }
-    const Strings lines =
-        record.job.scheduler == "htcondor" && record.job.id ? submitLines(record) : Strings{};
+    if (record.cause) {
+      printLine(screen_.painted(
+          fmt::format("Cause: {}. {}", nameOf(*record.cause), explanationOf(*record.cause)), "1"));
+    }
+    const bool is_submitted = record.job.scheduler == "htcondor" && record.job.id;
+    const Strings lines = is_submitted && (record.verdict || record.memory.verdict)
+                              ? submitLines(adviceIn(record))
+                              : Strings{};
     if (lines.empty()) return;
     printLine(record.status == Status::running ? "\nBy its use so far, submit it next time with:"
                                                : "\nSubmit it next time with:");

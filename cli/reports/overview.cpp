@@ -29,6 +29,7 @@ void Overview::add(const Summary& run) {
   all.add(run);
   groups[run.group].add(run);
   days[run.ended.substr(0, 10)].add(run);
+  if (run.cause) causes[*run.cause].add(run);
   UsageTotals alone;
   alone.add(run);
   countIn(cpu_spread, alone.efficiency());

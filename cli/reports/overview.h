@@ -19,6 +19,7 @@ struct Overview {
   UsageTotals all;
   GroupTotals groups;
   std::map<std::string, UsageTotals, std::less<>> days;  // by the UTC date of a run's end
+  std::map<Cause, UsageTotals> causes;
   Spread cpu_spread{};
   Spread memory_spread{};
   std::vector<Waster> cpu_wasters;  // the largest first

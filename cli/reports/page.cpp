@@ -3,6 +3,7 @@
 #include <ctime>
 #include <mustache.hpp>
 
+#include "cli/reports/advice.h"
 #include "cli/text/figures.h"
 #include "cli/text/table.h"
 
@@ -176,6 +177,19 @@ Json wastingRuns(const std::vector<Overview::Waster>& wasters, const Resource& r
   return rows;
 }
 
+Json causeRows(const Overview& overview) {
+  std::vector<std::pair<Cause, UsageTotals>> causes(overview.causes.begin(), overview.causes.end());
+  std::stable_sort(causes.begin(), causes.end(), [](const auto& one, const auto& other) {
+    return one.second.wasted_core_hours > other.second.wasted_core_hours;
+  });
+  Json rows = Json::array();
+  for (const auto& [cause, totals] : causes) {
+    rows.push_back(wasteRow(std::string(nameOf(cause)), totals, kResources[0], {}));
+    rows.back()["explanation"] = explanationOf(cause);
+  }
+  return rows;
+}
+
 Strings filterWords(const Query& query) {
   Strings words;
   for (const auto& [name, value] : {std::pair{"since", query.since},
@@ -185,7 +199,8 @@ Strings filterWords(const Query& query) {
                                     {"job", query.job},
                                     {"status", query.status},
                                     {"CPU verdict", query.verdict},
-                                    {"memory verdict", query.memory_verdict}}) {
+                                    {"memory verdict", query.memory_verdict},
+                                    {"cause", query.cause}}) {
     if (value) words.push_back(fmt::format("{} {}", name, *value));
   }
   return words;
@@ -229,6 +244,8 @@ std::string renderPage(const Overview& overview, const PageHeading& heading) {
                   {"one_run", all.runs == 1},
                   {"oom_kills", asCount(all.oom_kills)},
                   {"caveat", caveatOf(all.runs_measured_by_condor)},
+                  {"has_causes", !overview.causes.empty()},
+                  {"causes", causeRows(overview)},
                   {"resources", resources}};
   return mustache::mustache(kPageTemplate).render(templateData(page));
 }

@@ -73,8 +73,7 @@ bool StrangerMeter::givesWay(const Path& name) const {
     if (fork == name.end()) return false;
     Cgroup rival = root_;
     for (auto level = name.begin(); level != std::next(fork); ++level) rival = rival.child(*level);
-    const auto weight = parseNumber<int>(
-        trim(rival.read("cpu", rival.v2 ? "cpu.weight" : "cpu.shares").value_or("")));
+    const auto weight = rival.weight();
     return rival.read("cpu", "cpu.idle") == "1\n" || (weight && *weight <= (rival.v2 ? 2 : 20));
   });
 }

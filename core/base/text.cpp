@@ -44,6 +44,17 @@ std::optional<std::int64_t> parseSize(std::string_view text) {
   return std::nullopt;
 }
 
+std::optional<std::uint64_t> countAfter(const std::optional<std::string>& text,
+                                        std::string_view word) {
+  for (std::string_view rest = text ? *text : std::string_view(); !rest.empty();) {
+    const std::string_view line = takeUntil(rest, '\n');
+    if (!line.starts_with(word) || line.find_first_of(" \t") != word.size()) continue;
+    std::string_view value = trim(line.substr(word.size()));
+    return parseNumber<std::uint64_t>(takeUntil(value, ' '));
+  }
+  return std::nullopt;
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view blank = " \t\r\n";
   const auto first = text.find_first_not_of(blank);

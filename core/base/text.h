@@ -32,6 +32,10 @@ template <typename T>
   return value;
 }
 
+// The number after the first word of a line, as in the kernel's "anon 4096" or "RssFile:  12 kB".
+[[nodiscard]] std::optional<std::uint64_t> countAfter(const std::optional<std::string>& text,
+                                                      std::string_view word);
+
 // Bytes, from "4096", "512m", "2 GB" or "1.5GiB". Each unit is a power of 1024.
 [[nodiscard]] std::optional<std::int64_t> parseSize(std::string_view text);
 

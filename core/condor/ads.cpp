@@ -13,7 +13,7 @@ namespace runslot {
 namespace {
 
 // Each metric, and the field of the record that it carries.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kUsageFields{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kUsageFields{{
     {"RunslotCpuSeconds", "cpu/seconds"},
     {"RunslotUserCpuSeconds", "cpu/user_seconds"},
     {"RunslotSysCpuSeconds", "cpu/system_seconds"},
@@ -21,6 +21,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kUsageFie
     {"RunslotPeakCpus", "cpu/peak"},
     {"RunslotSuspendedSeconds", "suspended_seconds"},
     {"RunslotMemoryPeakBytes", "memory/peak_bytes"},
+    {"RunslotAdvisedCpus", "advice/cpus"},
     {"Cpus", "cpu/average"},
 }};
 constexpr std::string_view kReceiptMetric = "RunslotReceipt";
@@ -28,6 +29,9 @@ constexpr std::string_view kReceiptMetric = "RunslotReceipt";
 constexpr std::string_view kTimeMetric = "RunslotTime";
 // 1 for the figures of a job that has exited, and 0 for earlier ones.
 constexpr std::string_view kFinalMetric = "RunslotFinal";
+constexpr std::string_view kCauseMetric = "RunslotCause";
+// In MiB, as request_memory is.
+constexpr std::string_view kAdvisedMemoryMetric = "RunslotAdvisedMemory";
 constexpr std::string_view kRecordMetric = "RunslotRecord";
 
 }  // namespace
@@ -58,8 +62,10 @@ std::string adLines(const Json& attributes) {
 bool isSlotName(std::string_view name) { return name.size() < 64 && isPlainWord(name); }
 
 Strings usageMetrics() {
-  Strings names{std::string(kReceiptMetric), std::string(kTimeMetric), std::string(kRecordMetric),
-                std::string(kFinalMetric)};
+  Strings names;
+  for (const auto name : {kReceiptMetric, kTimeMetric, kRecordMetric, kFinalMetric, kCauseMetric,
+                          kAdvisedMemoryMetric})
+    names.emplace_back(name);
   for (const auto& field : kUsageFields) names.emplace_back(field.first);
   return names;
 }
@@ -91,6 +97,11 @@ std::string usageLines(const Json& record, Nanos now_since_epoch, std::string_vi
   Json figures{{fmt::format("{}Usage", kTimeMetric), now_since_epoch / 1s},
                {fmt::format("{}Usage", kFinalMetric), receipt.empty() ? 0 : 1},
                {fmt::format("{}Usage", kRecordMetric), packRecord(record)}};
+  // An attribute that we left out would keep an earlier value.
+  figures[fmt::format("{}Usage", kCauseMetric)] =
+      lookupAs<std::string>(record, "cause").value_or("");
+  if (const auto bytes = lookupAs<std::uint64_t>(record, "advice/memory_bytes"))
+    figures[fmt::format("{}Usage", kAdvisedMemoryMetric)] = (*bytes + (1 << 20) - 1) >> 20;
   for (const auto& [metric, path] : kUsageFields) {
     if (const Json& value = lookup(record, path); value.is_number())
       figures[fmt::format("{}Usage", metric)] = value;

@@ -2,8 +2,8 @@
 
 #include "core/condor/identity.h"
 #include "core/condor/packed_record.h"
-#include "core/usage/memory.h"
-#include "core/usage/record.h"
+#include "core/usage/diagnosis.h"
+#include "core/usage/figure.h"
 
 namespace runslot {
 namespace {
@@ -177,8 +177,9 @@ Json recordOfAd(const JobAd& ad, Nanos now_since_epoch) {
   } else {
     if (partly) takeSingleFigures(ad, record);
     record.cpu.efficiency = rounded(quotient(record.cpu.average, record.grant.cpus));
-    if (partly || record.activeSeconds() >= kShortestJudgedRun) record.verdict = verdictOf(record);
+    if (partly || record.activeSeconds() >= kShortestJudgedRun) diagnose(record);
   }
+  record.advice = adviceIn(record);
   takeNames(ad, record);
 
   Json json = record;

@@ -6,6 +6,8 @@
 namespace runslot {
 namespace {
 
+constexpr std::size_t kLargestCluster = 10'000'000;
+
 Path toolForPool(const std::string& name) {
   if (const auto tool = findProgram(name)) return *tool;
   throw Error(fmt::format("--pool needs HTCondor, and this host has no {}", name),
@@ -117,6 +119,30 @@ void Schedds::readHistory(const Query& query, const std::function<void(const Jso
         words, {"-limit", fmt::to_string(std::min<std::int64_t>(*query.limit, 1 << 29) + 1000)});
   for (const std::string& schedd : names_)
     readAds(schedd, withWords(historyCommand(schedd), words), visit);
+}
+
+void Schedds::readCluster(const std::string& cluster,
+                          const std::function<void(const std::string&, const Json&)>& visit) {
+  for (const std::string& schedd : names_) {
+    // A job that leaves the queue meanwhile is in both answers. A bit for each tells.
+    std::vector<bool> queued;
+    const auto take = [&](const Json& record, bool from_queue) {
+      const std::string id = lookupAs<std::string>(record, "job/id").value_or("");
+      const std::size_t proc = parseNumber<std::uint32_t>(id.substr(id.find('.') + 1)).value_or(0);
+      if (from_queue && proc < kLargestCluster) {
+        queued.resize(std::max(queued.size(), proc + 1));
+        queued[proc] = true;
+      }
+      if (from_queue || proc >= queued.size() || !queued[proc]) visit(schedd, record);
+    };
+    const std::size_t gaps_before = gaps_.size();
+    readAds(schedd, {"condor_q", "-allusers", "-name", schedd, cluster},
+            [&](const Json& record) { take(record, true); });
+    if (gaps_.size() != gaps_before && schedd != local_) continue;
+    readAds(schedd,
+            withWords(historyCommand(schedd), {"-constraint", constraintOf({.job = cluster})}),
+            [&](const Json& record) { take(record, false); });
+  }
 }
 
 std::map<std::string, Json> Schedds::find(const std::string& id) {

@@ -19,6 +19,10 @@ class Schedds {
   // The record of each job with this id, such as "14.0", by its schedd's name.
   [[nodiscard]] std::map<std::string, Json> find(const std::string& id);
 
+  // The record of each job of a cluster, in a queue or a history, with its schedd's name.
+  void readCluster(const std::string& cluster,
+                   const std::function<void(const std::string&, const Json&)>& visit);
+
   // What could not be read, each with its remedy.
   [[nodiscard]] const Strings& gaps() const { return gaps_; }
   [[nodiscard]] const Strings& names() const { return names_; }

@@ -44,6 +44,15 @@ std::optional<std::string> Cgroup::read(const std::string& controller,
   return in.empty() ? std::nullopt : readIfPresent(fmt::format("{}/{}", in, file));
 }
 
+std::optional<std::uint64_t> Cgroup::readCount(const std::string& controller,
+                                               std::string_view file) const {
+  return parseNumber<std::uint64_t>(trim(read(controller, file).value_or("")));
+}
+
+std::optional<int> Cgroup::weight() const {
+  return parseNumber<int>(trim(read("cpu", v2 ? "cpu.weight" : "cpu.shares").value_or("")));
+}
+
 void Cgroup::write(const std::string& controller, std::string_view file,
                    std::string_view value) const {
   const auto in = folderName(*this, controller);

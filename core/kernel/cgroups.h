@@ -23,6 +23,11 @@ struct Cgroup {
   [[nodiscard]] Path folder(const std::string& controller) const;
   [[nodiscard]] std::optional<std::string> read(const std::string& controller,
                                                 std::string_view file) const;
+  // A file that holds one number.
+  [[nodiscard]] std::optional<std::uint64_t> readCount(const std::string& controller,
+                                                       std::string_view file) const;
+  // Its cpu.weight, or on v1 its cpu.shares.
+  [[nodiscard]] std::optional<int> weight() const;
   void write(const std::string& controller, std::string_view file, std::string_view value) const;
 
   [[nodiscard]] Cgroup child(const std::string& name) const;

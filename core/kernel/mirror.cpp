@@ -71,8 +71,7 @@ void mirrorLeafSettings(const Envelope& envelope, bool stays_idle) {
 
 void mirrorLeafWeight(const Envelope& envelope) {
   if (!envelope.hasLeaf()) return;
-  const auto text = envelope.leaf().read("cpu", envelope.cgroup.v2 ? "cpu.weight" : "cpu.shares");
-  const auto weight = parseNumber<int>(trim(text.value_or("")));
+  const auto weight = envelope.leaf().weight();
   std::vector<Adjustment> change{{envelope, {.weight = weight}}};
   if (weight > 0) adjustEnvelopes(change, kLongestSystemdCall);
 }

@@ -1,6 +1,7 @@
 #include "core/kernel/threads.h"
 
 #include "core/base/files.h"
+#include "core/kernel/process.h"
 
 namespace runslot {
 namespace {
@@ -25,24 +26,64 @@ std::string fileOfThread(pid_t thread, const char* name) {
   return readIfPresent(fmt::format("/proc/{0}/task/{0}/{1}", thread, name)).value_or("");
 }
 
+// Not from `stat`, whose reader waits for a thread that is stuck in an exec.
+char stateOfThread(pid_t thread) {
+  constexpr std::string_view label = "\nState:\t";
+  const std::string status = fileOfThread(thread, "status");
+  const std::size_t at = status.find(label);
+  return at == std::string::npos ? 'X' : status[at + label.size()];
+}
+
+std::optional<ThreadReading> timesOfThread(pid_t thread) {
+  const std::string text = fileOfThread(thread, "schedstat");
+  const auto words = split(text, ' ');
+  if (words.size() < 2) return std::nullopt;
+  const auto time = [&](std::size_t word) {
+    return Nanos(parseNumber<std::int64_t>(words[word]).value_or(0));
+  };
+  return ThreadReading{thread, time(0), time(1)};
+}
+
 }  // namespace
 
 int countRunnable(const Cgroup& cgroup) {
   int count = 0;
-  // Not from `stat`, whose reader waits for a thread that is stuck in an exec.
-  for (const pid_t thread : threadsOf(cgroup))
-    count += fileOfThread(thread, "status").find("\nState:\tR") == std::string::npos ? 0 : 1;
+  for (const pid_t thread : threadsOf(cgroup)) count += stateOfThread(thread) == 'R' ? 1 : 0;
   return count;
 }
 
 std::map<pid_t, Nanos> readThreadDelays(const Cgroup& cgroup) {
   std::map<pid_t, Nanos> delays;
   for (const pid_t thread : threadsOf(cgroup)) {
-    const std::string text = fileOfThread(thread, "schedstat");
-    if (const auto words = split(text, ' '); words.size() > 1)
-      delays[thread] = Nanos(parseNumber<std::int64_t>(words[1]).value_or(0));
+    if (const auto times = timesOfThread(thread)) delays[thread] = times->waited;
   }
   return delays;
+}
+
+ThreadReadings readThreads(const Cgroup& cgroup, const ThreadReadings& before) {
+  std::vector<pid_t> ids = threadsOf(cgroup);
+  std::sort(ids.begin(), ids.end());
+  ThreadReadings threads;
+  threads.reserve(ids.size());
+  for (const pid_t id : ids) {
+    auto thread = timesOfThread(id);
+    if (!thread) continue;
+    const ThreadReading* earlier = findThread(before, id);
+    if (earlier == nullptr || earlier->blocked || earlier->ran != thread->ran) {
+      const char state = stateOfThread(id);
+      thread->runnable = state == 'R';
+      thread->blocked = state == 'D';
+      thread->allowed = affinityOf(id);
+    }
+    threads.push_back(std::move(*thread));
+  }
+  return threads;
+}
+
+const ThreadReading* findThread(const ThreadReadings& threads, pid_t id) {
+  const auto found = std::partition_point(
+      threads.begin(), threads.end(), [&](const ThreadReading& thread) { return thread.id < id; });
+  return found != threads.end() && found->id == id ? &*found : nullptr;
 }
 
 }  // namespace runslot

@@ -12,4 +12,18 @@ namespace runslot {
 // files.
 [[nodiscard]] std::map<pid_t, Nanos> readThreadDelays(const Cgroup& cgroup);
 
+struct ThreadReading {
+  pid_t id = 0;
+  Nanos ran{};  // both since it began
+  Nanos waited{};
+  // These are read only for a thread that has done something since the reading before.
+  bool runnable = false;
+  bool blocked = false;  // in an uninterruptible sleep, as for a disk
+  CpuSet allowed;
+};
+using ThreadReadings = std::vector<ThreadReading>;  // in the order of their ids
+
+[[nodiscard]] ThreadReadings readThreads(const Cgroup& cgroup, const ThreadReadings& before);
+[[nodiscard]] const ThreadReading* findThread(const ThreadReadings& threads, pid_t id);
+
 }  // namespace runslot

@@ -8,17 +8,6 @@ namespace {
 using Text = std::optional<std::string>;
 using Count = std::optional<std::uint64_t>;
 
-Count wholeFile(const Text& text) { return parseNumber<std::uint64_t>(trim(text.value_or(""))); }
-
-// The value on the line "key value".
-Count keyed(const Text& text, std::string_view key) {
-  for (std::string_view rest = text ? *text : std::string_view(); !rest.empty();) {
-    auto line = takeUntil(rest, '\n');
-    if (takeUntil(line, ' ') == key) return parseNumber<std::uint64_t>(line);
-  }
-  return std::nullopt;
-}
-
 // The sum of the numbers that follow `marker`, wherever it stands.
 Count summed(const Text& text, std::string_view marker) {
   if (!text) return std::nullopt;
@@ -39,8 +28,8 @@ std::optional<Nanos> inUnits(const Count& count, Nanos unit) {
 
 std::optional<Nanos> throttledBy(const Cgroup& cgroup) {
   const Text stat = cgroup.read("cpu", "cpu.stat");
-  return cgroup.v2 ? inUnits(keyed(stat, "throttled_usec"), 1us)
-                   : inUnits(keyed(stat, "throttled_time"), 1ns);
+  return cgroup.v2 ? inUnits(countAfter(stat, "throttled_usec"), 1us)
+                   : inUnits(countAfter(stat, "throttled_time"), 1ns);
 }
 
 std::optional<Nanos> stalledTime(const Text& pressure, std::string_view of_tasks) {
@@ -51,13 +40,8 @@ std::optional<Nanos> stalledTime(const Text& pressure, std::string_view of_tasks
   return std::nullopt;
 }
 
-Count readMemoryPeak(const Cgroup& cgroup) {
-  // Cgroup v2 has it from Linux 5.19.
-  return wholeFile(cgroup.read("memory", cgroup.v2 ? "memory.peak" : "memory.max_usage_in_bytes"));
-}
-
 void addV2Totals(const Cgroup& cgroup, Totals& totals) {
-  totals.oom_kills = keyed(cgroup.read("memory", "memory.events"), "oom_kill");
+  totals.oom_kills = countAfter(cgroup.read("memory", "memory.events"), "oom_kill");
   const Text io = cgroup.read("io", "io.stat");
   totals.read_bytes = summed(io, " rbytes=");
   totals.write_bytes = summed(io, " wbytes=");
@@ -77,11 +61,16 @@ void addV1Totals(const Envelope& envelope, Totals& totals) {
 
 }  // namespace
 
+Count readMemoryPeak(const Cgroup& cgroup) {
+  // Cgroup v2 has it from Linux 5.19.
+  return cgroup.readCount("memory", cgroup.v2 ? "memory.peak" : "memory.max_usage_in_bytes");
+}
+
 std::optional<CpuTimes> readCpuTimes(const Cgroup& cgroup) {
   const Text stat = cgroup.v2 ? cgroup.read("cpu", "cpu.stat") : std::nullopt;
   const auto part = [&](const char* key, const char* v1_file) {
-    return cgroup.v2 ? inUnits(keyed(stat, key), 1us)
-                     : inUnits(wholeFile(cgroup.read("cpuacct", v1_file)), 1ns);
+    return cgroup.v2 ? inUnits(countAfter(stat, key), 1us)
+                     : inUnits(cgroup.readCount("cpuacct", v1_file), 1ns);
   };
   const auto total = part("usage_usec", "cpuacct.usage");
   if (!total) return std::nullopt;
@@ -101,6 +90,10 @@ Totals readTotals(const Envelope& envelope) {
   const Text pressure = envelope.cgroup.read(kUnified, "cpu.pressure");
   totals.waiting = stalledTime(pressure, "some");
   totals.kept_off = stalledTime(pressure, "full");
+  if (pressure) {
+    totals.io_waiting = stalledTime(envelope.cgroup.read(kUnified, "io.pressure"), "some");
+    totals.memory_waiting = stalledTime(envelope.cgroup.read(kUnified, "memory.pressure"), "some");
+  }
   return totals;
 }
 
@@ -120,12 +113,14 @@ Totals highest(const Totals& first, const Totals& second) {
           std::max(first.oom_kills, second.oom_kills),
           std::max(first.read_bytes, second.read_bytes),
           std::max(first.write_bytes, second.write_bytes),
-          std::max(first.kept_off, second.kept_off)};
+          std::max(first.kept_off, second.kept_off),
+          std::max(first.io_waiting, second.io_waiting),
+          std::max(first.memory_waiting, second.memory_waiting)};
 }
 
 std::optional<Nanos> readCpuTotal(const Cgroup& cgroup) {
-  return cgroup.v2 ? inUnits(keyed(cgroup.read("cpu", "cpu.stat"), "usage_usec"), 1us)
-                   : inUnits(wholeFile(cgroup.read("cpuacct", "cpuacct.usage")), 1ns);
+  return cgroup.v2 ? inUnits(countAfter(cgroup.read("cpu", "cpu.stat"), "usage_usec"), 1us)
+                   : inUnits(cgroup.readCount("cpuacct", "cpuacct.usage"), 1ns);
 }
 
 std::optional<Nanos> readCpuTotalOn(const Cgroup& cgroup, const CpuSet& cpus) {
@@ -141,7 +136,7 @@ std::optional<Nanos> readCpuTotalOn(const Cgroup& cgroup, const CpuSet& cpus) {
 std::optional<std::uint64_t> readV1OomKills(const Cgroup& cgroup) {
   Count sum;
   for (const Path& folder : cgroupTree(cgroup.folder("memory"))) {
-    if (const auto kills = keyed(readIfPresent(folder / "memory.oom_control"), "oom_kill"))
+    if (const auto kills = countAfter(readIfPresent(folder / "memory.oom_control"), "oom_kill"))
       sum = sum.value_or(0) + *kills;
   }
   return sum;
@@ -151,24 +146,8 @@ std::optional<Nanos> readWaiting(const Cgroup& cgroup) {
   return stalledTime(cgroup.read(kUnified, "cpu.pressure"), "some");
 }
 
-std::optional<std::uint64_t> readHeldBytes(const Cgroup& innermost) {
-  const Text stat = innermost.read("memory", "memory.stat");
-  const bool v2 = innermost.v2;
-  const Count anon = keyed(stat, v2 ? "anon" : "total_rss");
-  return anon ? Count(*anon + keyed(stat, v2 ? "shmem" : "total_shmem").value_or(0)) : anon;
-}
-
-MemorySample readMemory(const Envelope& envelope, bool ended) {
-  const Cgroup& cgroup = envelope.cgroup;
-  // The peak comes first, or it could have page cache that the other two have not.
-  const Count peak = readMemoryPeak(cgroup);
-  return {ended ? 0 : readHeldBytes(envelope.innermost()),
-          wholeFile(cgroup.read("memory", cgroup.v2 ? "memory.current" : "memory.usage_in_bytes")),
-          peak};
-}
-
 RUNSLOT_JSON_DEFINE(CpuTimes, total, user, system);
 RUNSLOT_JSON_DEFINE(Totals, cpu, throttled, waiting, memory_peak_bytes, oom_kills, read_bytes,
-                    write_bytes, kept_off);
+                    write_bytes, kept_off, io_waiting, memory_waiting);
 
 }  // namespace runslot

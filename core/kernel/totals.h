@@ -23,6 +23,8 @@ struct Totals {
   std::optional<std::uint64_t> read_bytes;
   std::optional<std::uint64_t> write_bytes;
   std::optional<Nanos> kept_off;  // of its waiting, the time in which none of its own tasks ran
+  std::optional<Nanos> io_waiting;
+  std::optional<Nanos> memory_waiting;
 };
 RUNSLOT_JSON_DECLARE(Totals);
 
@@ -42,17 +44,7 @@ RUNSLOT_JSON_DECLARE(Totals);
 // The time in which some task waited for a CPU.
 [[nodiscard]] std::optional<Nanos> readWaiting(const Cgroup& cgroup);
 
-// Memory that the kernel cannot drop: anonymous, shared and in tmpfs. Above the cgroup that holds
-// the processes, the kernel's figure can be two seconds old.
-[[nodiscard]] std::optional<std::uint64_t> readHeldBytes(const Cgroup& innermost);
-
-// In bytes.
-struct MemorySample {
-  std::optional<std::uint64_t> held;
-  std::optional<std::uint64_t> charged;  // with the page cache and the kernel's own
-  std::optional<std::uint64_t> peak;     // the highest charge so far
-};
-// Once the job's processes have `ended`, they hold nothing.
-[[nodiscard]] MemorySample readMemory(const Envelope& envelope, bool ended);
+// The highest charge so far, with the page cache.
+[[nodiscard]] std::optional<std::uint64_t> readMemoryPeak(const Cgroup& cgroup);
 
 }  // namespace runslot

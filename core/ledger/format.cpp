@@ -4,7 +4,7 @@ namespace runslot {
 namespace {
 
 // The JSON has a table of its own, so that totals over a million runs read narrow rows.
-constexpr std::array<std::string_view, 3> kLedgerSteps{R"(
+constexpr std::array<std::string_view, 4> kLedgerSteps{R"(
 CREATE TABLE runs (seq INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL UNIQUE,
   at TEXT NOT NULL, id TEXT, uid INTEGER, scheduler TEXT, job_id TEXT, owner TEXT, slot TEXT,
   status TEXT, exit_code INTEGER, started TEXT, wall_seconds REAL, suspended_seconds REAL,
@@ -28,20 +28,24 @@ ALTER TABLE runs ADD memory_anon_bytes INTEGER;
 ALTER TABLE runs ADD memory_requested_bytes INTEGER;
 ALTER TABLE runs ADD memory_verdict TEXT;
 )",
-                                                       "ALTER TABLE runs ADD placement TEXT"};
+                                                       "ALTER TABLE runs ADD placement TEXT", R"(
+ALTER TABLE runs ADD memory_needed_bytes INTEGER;
+ALTER TABLE runs ADD cause TEXT;
+)"};
 
 }  // namespace
 
 std::span<const std::string_view> ledgerSteps() { return kLedgerSteps; }
 
 std::string runsTableOf(Database& db) {
-  const int format = db.run("PRAGMA user_version");
-  if (format >= 3) return "main.runs";
-  return fmt::format(
-      "(SELECT *, {}NULL AS placement FROM main.runs)",
-      format == 2 ? ""
-                  : "NULL AS host, NULL AS kind, NULL AS job_group, NULL AS self_test, NULL AS "
-                    "memory_anon_bytes, NULL AS memory_requested_bytes, NULL AS memory_verdict, ");
+  std::string missing;
+  for (std::size_t step = db.run("PRAGMA user_version"); step < kLedgerSteps.size(); ++step) {
+    for (const auto line : split(kLedgerSteps.at(step), '\n')) {
+      if (line.starts_with("ALTER TABLE runs ADD "))
+        missing += fmt::format(", NULL AS {}", split(line, ' ').at(4));
+    }
+  }
+  return missing.empty() ? "main.runs" : fmt::format("(SELECT *{} FROM main.runs)", missing);
 }
 
 void migrate(Database& db, std::span<const std::string_view> steps) {

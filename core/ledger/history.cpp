@@ -34,9 +34,9 @@ const char* sortingOf(SortBy sort) {
     case SortBy::owner: return "owner";
     case SortBy::granted: return "cpus * (wall_seconds - suspended_seconds)";
     case SortBy::wasted_cpu: return "cpus * (wall_seconds - suspended_seconds) - cpu_seconds";
-    case SortBy::memory_efficiency: return "1.0 * memory_anon_bytes / memory_requested_bytes";
+    case SortBy::memory_efficiency: return "1.0 * memory_needed_bytes / memory_requested_bytes";
     case SortBy::wasted_memory:
-      return "(memory_requested_bytes - memory_anon_bytes) * wall_seconds";
+      return "(memory_requested_bytes - memory_needed_bytes) * wall_seconds";
     case SortBy::oom: return "oom_kills";
     case SortBy::name: return "coalesce(job_id, id)";
     default: return "at";
@@ -70,10 +70,11 @@ bool Summaries::step() {
   for (auto* text : {&run.job, &run.group}) *text = rows_.text(column++);
   for (Figure* figure :
        {&run.wall_seconds, &run.suspended_seconds, &run.cpus, &run.cpu_seconds, &run.oom_kills,
-        &run.memory_peak_bytes, &run.memory_anon_bytes, &run.memory_requested_bytes})
+        &run.memory_peak_bytes, &run.memory_needed_bytes, &run.memory_requested_bytes})
     *figure = rows_.number(column++);
   run.self_test = rows_.number(column++) == 1;
-  run.backfill = rows_.number(column) == 1;
+  run.placement = fromName<Placement>(rows_.text(column++).value_or(""));
+  run.cause = fromName<Cause>(rows_.text(column).value_or(""));
   run.measured_by_condor = run.run.starts_with(kMeasuredByCondor);
   if (run.self_test && (!run.group || group_ == GroupBy::kind)) run.group = kSelfTestLabel;
   return true;
@@ -116,7 +117,9 @@ Statement History::select(const std::string& columns, const Query& query, const 
   where(query.job, "job_id = @ OR (job_id > @ || '.' AND job_id < @ || '/')");
   where(query.status, "status = @");
   where(query.verdict, "verdict = @");
-  where(query.memory_verdict, "CASE WHEN oom_kills > 0 THEN 'oom' ELSE memory_verdict END = @");
+  where(query.memory_verdict,
+        "coalesce(memory_verdict, CASE WHEN oom_kills > 0 THEN 'oom' END) = @");
+  where(query.cause, "cause = @");
   where(query.name,
         "job_id = @ OR (id >= @ AND id < @ || char(1114111)) OR (run >= @ AND run < @ || 'g' AND "
         "length(@) > 12)");
@@ -167,8 +170,7 @@ void History::forEach(const Query& query, const std::function<void(const Json&)>
 Summaries History::summaries(const Query& query, GroupBy group, Order order) {
   const std::string columns = fmt::format(
       "run, at, job_id, {}, wall_seconds, suspended_seconds, cpus, cpu_seconds, oom_kills, "
-      "memory_peak_bytes, memory_anon_bytes, memory_requested_bytes, self_test, placement = "
-      "'backfill'",
+      "memory_peak_bytes, memory_needed_bytes, memory_requested_bytes, self_test, placement, cause",
       groupingOf(group));
   return {select(columns, query, order == Order::by_key ? "ORDER BY run" : ""), group};
 }

@@ -28,9 +28,9 @@ constexpr auto namesOf(SortBy /*tag*/) {
                   "memory-efficiency", "wasted-memory", "oom", "runs", "name");
 }
 
-enum class GroupBy { owner, day, slot, group, host, kind };
+enum class GroupBy { owner, day, slot, group, host, kind, cause };
 constexpr auto namesOf(GroupBy /*tag*/) {
-  return nameList("owner", "day", "slot", "group", "host", "kind");
+  return nameList("owner", "day", "slot", "group", "host", "kind", "cause");
 }
 
 struct Query {
@@ -42,6 +42,7 @@ struct Query {
   std::optional<std::string> status;
   std::optional<std::string> verdict;
   std::optional<std::string> memory_verdict;
+  std::optional<std::string> cause;
   std::optional<std::string> name;  // a job's id, or the start of a container's id or a run's key
   // Only what the ledger got after this cursor, in that order.
   std::optional<std::string> after;
@@ -51,8 +52,8 @@ struct Query {
   std::optional<std::int64_t> limit;
 
   [[nodiscard]] bool filters() const {
-    return since || until || owner || group || job || status || verdict || memory_verdict || name ||
-           after;
+    return since || until || owner || group || job || status || verdict || memory_verdict ||
+           cause || name || after;
   }
 };
 

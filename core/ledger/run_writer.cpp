@@ -3,7 +3,7 @@
 namespace runslot {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 26> kRunColumns{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 28> kRunColumns{{
     {"id", "id"},
     {"uid", "uid"},
     {"scheduler", "job/scheduler"},
@@ -30,6 +30,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 26> kRunColu
     {"memory_requested_bytes", "memory/requested_bytes"},
     {"memory_verdict", "memory/verdict"},
     {"placement", "grant/placement"},
+    {"memory_needed_bytes", "memory/needed_bytes"},
+    {"cause", "cause"},
 }};
 
 std::string rowInsertion(std::string_view schema) {

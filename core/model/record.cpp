@@ -10,14 +10,22 @@ RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Granted, mode, cpus, weight, shares, plac
                                devices_note, requested_cpus);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Cpu, seconds, user_seconds, system_seconds, setup_seconds,
                                average, peak, efficiency, throttled_seconds, waiting_seconds,
-                               instructions_per_cycle, foreign_seconds, foreign_delay_seconds);
+                               instructions_per_cycle, foreign_seconds, foreign_delay_seconds,
+                               demand, borrowed_seconds);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Memory, peak_bytes, peak_anon_bytes, limit_bytes, oom_kills,
-                               requested_bytes, efficiency, verdict);
-RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Io, read_bytes, write_bytes);
+                               requested_bytes, efficiency, verdict, needed_bytes, peak_swap_bytes,
+                               need_unknown, waiting_seconds);
+RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Io, read_bytes, write_bytes, waiting_seconds);
+RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Advice, cpus, memory_bytes);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Counter, count, coverage);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Steps, step_seconds, cores);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record, schema, run, id, host, uid, kind, job, status, exit_code,
                                started, ended, recorded, wall_seconds, suspended_seconds, window,
-                               grant, cpu, memory, io, counters, timeline, verdict);
+                               grant, cpu, memory, io, counters, timeline, verdict, cause, advice);
+
+Record knownPartOf(Json record) {
+  dropNulls(record);
+  return record;
+}
 
 }  // namespace runslot

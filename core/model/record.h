@@ -18,6 +18,30 @@ constexpr auto namesOf(MemoryVerdict /*tag*/) {
   return nameList("fits", "wasteful", "tight", "oom");
 }
 
+// Why a job's need for memory is not known.
+enum class NeedUnknown { unsampled, cache, stalled, killed };
+constexpr auto namesOf(NeedUnknown /*tag*/) {
+  return nameList("unsampled", "cache", "stalled", "killed");
+}
+
+// Why a job was slow, or left its grant unused.
+enum class Cause {
+  none,
+  serial,
+  threads,
+  affinity,
+  io,
+  memory,
+  throttled,
+  strangers,
+  suspended,
+  idle
+};
+constexpr auto namesOf(Cause /*tag*/) {
+  return nameList("none", "serial", "threads", "affinity", "io", "memory", "throttled", "strangers",
+                  "suspended", "idle");
+}
+
 // What one run got and used. docs/record.md defines each field. What could not be measured is
 // absent.
 struct Record {
@@ -55,15 +79,23 @@ struct Record {
   struct Cpu {
     Figure seconds, user_seconds, system_seconds, setup_seconds, average, peak, efficiency,
         throttled_seconds, waiting_seconds, instructions_per_cycle, foreign_seconds,
-        foreign_delay_seconds;
+        foreign_delay_seconds, demand, borrowed_seconds;
   };
   struct Memory {
     Count peak_bytes, peak_anon_bytes, limit_bytes, oom_kills, requested_bytes;
     Figure efficiency;
     std::optional<MemoryVerdict> verdict;
+    Count needed_bytes, peak_swap_bytes;
+    std::optional<NeedUnknown> need_unknown;
+    Figure waiting_seconds;
   };
   struct Io {
     Count read_bytes, write_bytes;
+    Figure waiting_seconds;
+  };
+  struct Advice {
+    Figure cpus;
+    Count memory_bytes;
   };
   struct Counter {
     Count count;
@@ -93,12 +125,22 @@ struct Record {
   std::optional<Counters> counters;
   std::optional<Steps> timeline;
   std::optional<Verdict> verdict;
+  std::optional<Cause> cause;
+  Advice advice;
 
+  [[nodiscard]] Figure requestedCpus() const {
+    return grant.requested_cpus ? grant.requested_cpus : grant.cpus;
+  }
   [[nodiscard]] Figure activeSeconds() const {
     return wall_seconds ? Figure(*wall_seconds - suspended_seconds.value_or(0)) : std::nullopt;
   }
 };
 RUNSLOT_JSON_DECLARE(Record);
 RUNSLOT_JSON_DECLARE(Record::Granted);
+RUNSLOT_JSON_DECLARE(Record::Advice);
+
+// A record from a job's ad has null even for fields that a node always knows. These get their
+// defaults.
+[[nodiscard]] Record knownPartOf(Json record);
 
 }  // namespace runslot

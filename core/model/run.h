@@ -115,10 +115,13 @@ struct Run {
   std::optional<bool> delivered;  // whether its scheduler has got its last figures
 
   [[nodiscard]] bool enforced() const { return policy.mode == Mode::enforce; }
+  [[nodiscard]] std::optional<std::uint64_t> memoryLimitBytes() const {
+    if (resources.memory_limit_bytes <= 0) return std::nullopt;
+    return resources.memory_limit_bytes;
+  }
   // That of its slot, or else its limit.
   [[nodiscard]] std::optional<std::uint64_t> requestedMemoryBytes() const {
-    if (job.memory_bytes || resources.memory_limit_bytes <= 0) return job.memory_bytes;
-    return resources.memory_limit_bytes;
+    return job.memory_bytes ? job.memory_bytes : memoryLimitBytes();
   }
   [[nodiscard]] bool ended() const { return phase == Phase::ended; }
   // Its caller stands for its first process, and starts the job's own processes as often as it

@@ -8,6 +8,12 @@ namespace {
 constexpr std::size_t kMostGpuNames = 64;
 constexpr std::size_t kLongestGpuName = 128;
 
+// HTCondor gives a job without GPUs the name 10000, unless the site has chosen another.
+bool meansNoGpu(std::string_view name) {
+  constexpr std::array<std::string_view, 6> words{"", "none", "void", "10000", "-1", "NoDevFiles"};
+  return std::count(words.begin(), words.end(), name) > 0;
+}
+
 // "nvidia.com/gpu=0" is "0", "/dev/dri/card0" is "card0", and "MIG-GPU-1a2b/1/0" is "GPU-1a2b".
 std::string_view bareGpuName(std::string_view name) {
   name.remove_prefix(name.find('=') + 1);
@@ -56,7 +62,7 @@ Strings gpuNamesIn(std::string_view list) {
   while (!list.empty() && names.size() < kMostGpuNames) {
     const std::string_view name = trim(takeUntil(list, ',')).substr(0, kLongestGpuName);
     const bool is_new = std::count(names.begin(), names.end(), name) == 0;
-    if (is_new && !name.empty() && name != "none" && name != "void") names.emplace_back(name);
+    if (is_new && !meansNoGpu(name)) names.emplace_back(name);
   }
   return names;
 }

@@ -4,7 +4,6 @@
 #include "core/kernel/host.h"
 #include "core/run/foreign_time.h"
 #include "core/store/checkpoints.h"
-#include "core/usage/memory.h"
 
 namespace runslot {
 
@@ -23,8 +22,19 @@ Record liveRecord(const StateDir& dir, Run run) {
   const Record sampled = readStored<Record>(dir.liveFile(run.key)).value_or(Record{});
   if (!record.cpu.peak) record.cpu.peak = sampled.cpu.peak;
   record.cpu.instructions_per_cycle = sampled.cpu.instructions_per_cycle;
-  record.memory.peak_anon_bytes = sampled.memory.peak_anon_bytes;
-  record.memory = judged(record.memory);
+  if (!sampled.run.empty()) {
+    record.cpu.demand = sampled.cpu.demand;
+    record.cpu.borrowed_seconds = sampled.cpu.borrowed_seconds;
+    record.io.waiting_seconds = std::max(record.io.waiting_seconds, sampled.io.waiting_seconds);
+    if (record.memory.oom_kills == sampled.memory.oom_kills) {
+      const Record::Count peak = record.memory.peak_bytes;
+      record.memory = sampled.memory;
+      record.memory.peak_bytes = peak;
+      record.cause = sampled.cause;
+      record.advice = sampled.advice;
+    }
+    if (sampled.cpu.demand) record.verdict = sampled.verdict;
+  }
   record.timeline = sampled.timeline;
   record.counters = sampled.counters;
   return record;

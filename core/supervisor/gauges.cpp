@@ -15,6 +15,9 @@ Gauges::Gauges(const Run& run, Watching watching) {
         cgroup.folder(cgroup.folders.contains("perf_event") ? "perf_event" : kUnified),
         run.policy.perf_count, onlineCpus());
   }
+  if (!cgroup.v2)
+    attempt("read a job's memory",
+            [&] { memory_.begin(readMemory(run.envelope).value_or(MemorySample{})); });
   if (!cgroup.v2 && run.envelope.underSystemd() && run.envelope.hasLeaf())
     attempt("watch for OOM kills", [&] { oom_.emplace(run.envelope); });
 }
@@ -58,9 +61,30 @@ void Gauges::sample(const Run& run, Nanos time, bool exited) {
   const Nanos wall = time - run.start->time.uptime;
   samples_ = wall / run.policy.sample_period;
   if (!sampler_) return;
-  if (const auto cpu = readCpuTotal(run.envelope.cgroup))
-    sampler_->add({wall, wall - run.suspension.until(time), *cpu - run.start->setup.total});
-  memory_.add(readMemory(run.envelope, exited));
+  const Cgroup& cgroup = run.envelope.cgroup;
+  const auto cpu = readCpuTimes(cgroup);
+  if (!cpu) return;
+  const Nanos active = wall - run.suspension.until(time);
+  const CpuTimes& setup = run.start->setup;
+  const CpuTimes own{cpu->total - setup.total, cpu->user - setup.user, cpu->system - setup.system};
+  sampler_->add({wall, active, own.total, static_cast<double>(run.grant.granted_milli) / 1000});
+  takeSurvey(run, 0s);
+  if (const auto memory = readMemory(run.envelope))
+    memory_.add(active, own, *memory, run.memoryLimitBytes());
+  if (exited) return demand_.add(active, own.total, {});
+  // On cgroup v1 a frozen thread looks like one that waits for a disk.
+  if (run.suspension.paused || run.suspension.frozen) return;
+  surveyor_.consider(cgroup, active, cpu->total, demand_.threads());
+  takeSurvey(run, 5ms);
+}
+
+void Gauges::takeSurvey(const Run& run, Nanos patience) {
+  attempt("look at a job's threads", [&] {
+    auto survey = surveyor_.take(patience);
+    if (!survey || !survey->cpu || survey->threads.empty()) return;
+    demand_.add(survey->active, *survey->cpu - run.start->setup.total, std::move(survey->threads));
+    if (survey->files) memory_.add(*survey->files);
+  });
 }
 
 Watched Gauges::addedTo(Watched watched, const Run& run) const {
@@ -69,7 +93,9 @@ Watched Gauges::addedTo(Watched watched, const Run& run) const {
   if (oom_) watched.oom_kills = oom_->kills();
   if (!sampler_ || !run.start) return watched;
   watched.peak = sampler_->peak();
-  watched.peak_anon_bytes = memory_.bytes();
+  watched.borrowed = sampler_->borrowed();
+  watched.demand = demand_.demand();
+  watched.memory = memory_.use();
   watched.timeline = sampler_->timeline();
   return watched;
 }

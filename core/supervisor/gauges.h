@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/kernel/oom_watch.h"
-#include "core/usage/memory.h"
+#include "core/supervisor/survey.h"
 #include "core/usage/record.h"
 
 namespace runslot {
@@ -35,10 +35,13 @@ class Gauges {
 
  private:
   void sample(const Run& run, Nanos time, bool exited);
+  void takeSurvey(const Run& run, Nanos patience);
 
   std::optional<Sampler> sampler_;
   std::int64_t samples_ = 0;
-  MemoryPeak memory_;
+  MemoryMeter memory_;
+  DemandMeter demand_;
+  Surveyor surveyor_;
   std::optional<Nanos> throttled_;
   std::optional<CgroupCounters> counters_;
   std::optional<OomWatch> oom_;

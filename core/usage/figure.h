@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -7,6 +8,9 @@
 namespace runslot {
 
 using Figure = std::optional<double>;
+
+// What costs a job less than this share of its time is not why it was slow.
+inline constexpr double kLeastLoss = 0.15;
 
 [[nodiscard]] inline Figure quotient(const Figure& part, const Figure& whole) {
   return part && whole > 0.0 ? Figure(*part / *whole) : std::nullopt;
@@ -18,6 +22,11 @@ using Figure = std::optional<double>;
 
 [[nodiscard]] inline Figure rounded(const Figure& value, double scale = 1e4) {
   return value ? Figure(std::round(*value * scale) / scale) : std::nullopt;
+}
+
+// The CPUs that such a load takes. Helper threads add a little to that of any job.
+[[nodiscard]] inline int wholeCpus(double load) {
+  return static_cast<int>(std::clamp(std::ceil(load - 0.25), 1.0, 1e6));
 }
 
 // A sum is unknown until it has a known term.

@@ -1,28 +1,65 @@
 #pragma once
 
+#include "core/kernel/file_use.h"
+#include "core/kernel/memory.h"
 #include "core/kernel/totals.h"
 #include "core/model/record.h"
 
+// How much memory a job needs. docs/advice.md explains the method.
 namespace runslot {
 
-// Follows a job's peak without page cache. The kernel keeps an exact peak only with the cache, and
-// a sample can miss the other. So when the kernel's peak has risen between two samples, all of it
-// counts but the cache that either of them saw.
-class MemoryPeak {
- public:
-  void add(const MemorySample& sample);
-  [[nodiscard]] Record::Count bytes() const { return bytes_; }
-
- private:
-  Record::Count bytes_;
-  std::uint64_t kernel_peak_ = 0;
-  std::uint64_t cache_ = 0;
+// What the samples tell, in bytes.
+struct MemoryUse {
+  Record::Count peak_anon;
+  Record::Count peak_swap;
+  std::uint64_t least_held = 0;   // it has surely held this at once, in memory or in swap
+  std::uint64_t most_held = 0;    // and at no time more than this, even between two samples
+  std::uint64_t most_needed = 0;  // the same with the page cache that it makes use of
+  double stalled_seconds = 0;     // while it read back what its limit had pushed out
 };
 
-// Fills in the efficiency and the verdict.
-[[nodiscard]] Record::Memory judged(Record::Memory memory);
+class MemoryMeter {
+ public:
+  // For counts of events that do not begin at zero. The job has not started yet.
+  void begin(const MemorySample& sample) {
+    last_ = {.held = sample.held, .charged = sample.held, .events = sample.events};
+  }
+  // `active` and `cpu` count from the job's start.
+  void add(Nanos active, const CpuTimes& cpu, const MemorySample& sample, Record::Count limit);
+  // As it was at the latest sample.
+  void add(const FileUse& files);
 
-// A round request that would fit the job, if its use is known.
-[[nodiscard]] Record::Count enoughMemory(const Record::Memory& memory);
+  [[nodiscard]] std::optional<MemoryUse> use() const;
+
+ private:
+  void trackHeld(const MemorySample& sample);
+  void trackStalls(double length, const CpuTimes& cpu, const MemorySample& sample);
+  [[nodiscard]] bool isNearLimit(std::uint64_t bytes) const;
+
+  Record::Count limit_;
+  bool has_sampled_ = false;
+  Nanos active_{};
+  CpuTimes cpu_;
+  MemorySample last_{.events = MemorySample::Events{}};
+  MemoryUse use_;
+
+  // The highest of each.
+  std::uint64_t cache_ = 0;
+  std::uint64_t mapped_ = 0;
+  std::uint64_t dirty_ = 0;
+  std::uint64_t others_cache_ = 0;  // what it used of the cache that others are charged for
+
+  FileUse files_;
+  std::uint64_t read_from_memory_ = 0;
+  Nanos system_time_at_files_{};
+};
+
+// Fills in all that follows from the samples: the need, the efficiency and the verdict.
+[[nodiscard]] Record::Memory judged(Record::Memory memory, const std::optional<MemoryUse>& use,
+                                    const Record::Figure& active_seconds);
+
+// A round request with room above this need.
+[[nodiscard]] std::uint64_t requestAbove(std::uint64_t needed_bytes);
+[[nodiscard]] std::uint64_t roundRequest(std::uint64_t bytes);
 
 }  // namespace runslot

@@ -1,6 +1,6 @@
 #include "core/usage/record.h"
 
-#include "core/usage/memory.h"
+#include "core/usage/diagnosis.h"
 
 namespace runslot {
 namespace {
@@ -133,65 +133,62 @@ Record makeRecord(const Run& run, Status status, const Totals& totals, const Wat
   std::optional<Nanos> throttled = std::max(totals.throttled, watched.throttled);
   // The count has gone with the leaf, but nothing can have throttled a job that never had a quota.
   if (!throttled && totals.cpu && !run.hasQuota() && !run.grant.promoted) throttled = 0s;
-  const Record::Count limit = ifPositive(run.resources.memory_limit_bytes);
 
-  Record record{
-      .run = run.key,
-      .id = run.id,
-      .host = run.host,
-      .uid = run.uid,
-      .kind = run.kind,
-      .job = {run.job.scheduler, run.job.id, run.job.owner, run.job.slot, run.delivered,
-              run.job.global_id, run.job.group, run.passes_gate},
-      .status = status,
-      .recorded = rfc3339(time.since_epoch),
-      .wall_seconds = secondsOf(wall),
-      .suspended_seconds = secondsOf(suspended),
-      .window = run.window,
-      .grant = grantOf(run, shared),
-      .cpu = {.seconds = part(&CpuTimes::total),
-              .user_seconds = part(&CpuTimes::user),
-              .system_seconds = part(&CpuTimes::system),
-              .setup_seconds = secondsOf(setup),
-              .average = rounded(average),
-              .peak = rounded(peak),
-              .efficiency = rounded(efficiency),
-              .throttled_seconds = secondsOf(throttled),
-              .waiting_seconds = secondsOf(totals.waiting)},
-      .memory = judged({totals.memory_peak_bytes, watched.peak_anon_bytes, limit,
-                        std::max(totals.oom_kills, watched.oom_kills), run.requestedMemoryBytes()}),
-      .io = {totals.read_bytes, totals.write_bytes}};
-  record.verdict = verdictOf(record);
+  Record record{.run = run.key,
+                .id = run.id,
+                .host = run.host,
+                .uid = run.uid,
+                .kind = run.kind,
+                .job = {run.job.scheduler, run.job.id, run.job.owner, run.job.slot, run.delivered,
+                        run.job.global_id, run.job.group, run.passes_gate},
+                .status = status,
+                .recorded = rfc3339(time.since_epoch),
+                .wall_seconds = secondsOf(wall),
+                .suspended_seconds = secondsOf(suspended),
+                .window = run.window,
+                .grant = grantOf(run, shared),
+                .cpu = {.seconds = part(&CpuTimes::total),
+                        .user_seconds = part(&CpuTimes::user),
+                        .system_seconds = part(&CpuTimes::system),
+                        .setup_seconds = secondsOf(setup),
+                        .average = rounded(average),
+                        .peak = rounded(peak),
+                        .efficiency = rounded(efficiency),
+                        .throttled_seconds = secondsOf(throttled),
+                        .waiting_seconds = secondsOf(totals.waiting)},
+                .memory = judged({.peak_bytes = totals.memory_peak_bytes,
+                                  .limit_bytes = run.memoryLimitBytes(),
+                                  .oom_kills = std::max(totals.oom_kills, watched.oom_kills),
+                                  .requested_bytes = run.requestedMemoryBytes(),
+                                  .waiting_seconds = secondsOf(totals.memory_waiting)},
+                                 watched.memory, active),
+                .io = {totals.read_bytes, totals.write_bytes, secondsOf(totals.io_waiting)}};
+  const std::optional<Demand> demand = average ? watched.demand : std::nullopt;
+  if (demand) {
+    record.cpu.demand = rounded(*average + demand->waited / demand->seconds);
+    record.io.waiting_seconds = std::max(record.io.waiting_seconds, rounded(demand->blocked, 1e3));
+  }
+  if (record.grant.cpus) record.cpu.borrowed_seconds = secondsOf(watched.borrowed);
   if (run.start) {
     record.started = rfc3339(run.start->time.since_epoch);
     record.exit_code = watched.exit_code;
     // The kernel counts idle time in hundredths of a second.
     if (end && run.foreign)
       record.cpu.foreign_seconds = rounded(secondsOf(run.foreign->earlier), 100);
-    if (record.cpu.foreign_seconds && totals.kept_off) {
-      const Nanos by_others = std::max(*totals.kept_off - throttled.value_or(0s), Nanos{});
+    if (record.cpu.foreign_seconds && (totals.kept_off || demand)) {
+      const double kept_off = totals.kept_off ? toSeconds(*totals.kept_off)
+                                              : delayByOthers(record, *demand) /
+                                                    std::max(record.cpu.demand, Figure(1)).value();
+      const double by_others = std::max(kept_off - toSeconds(throttled.value_or(0s)), 0.0);
       record.cpu.foreign_delay_seconds =
-          std::min(rounded(toSeconds(by_others), 100), record.cpu.foreign_seconds);
+          std::min(rounded(by_others, 100), record.cpu.foreign_seconds);
     }
   }
+  diagnose(record, demand);
   if (watched.ended) record.ended = rfc3339(watched.ended->since_epoch);
   if (watched.counters) addCounters(record, *watched.counters);
   if (watched.timeline) addTimeline(record, *watched.timeline);
   return record;
-}
-
-double unhindered(double use, const Figure& waiting) {
-  return use / (1 - std::min(waiting.value_or(0), 0.99));
-}
-
-std::optional<Verdict> verdictOf(const Record& record) {
-  if (!record.cpu.efficiency) return std::nullopt;
-  const Figure waiting = quotient(record.cpu.waiting_seconds, record.activeSeconds());
-  const Figure delay = std::max(record.cpu.throttled_seconds, record.cpu.waiting_seconds);
-  const double wanted = unhindered(*record.cpu.efficiency, waiting);
-  if (wanted >= 0.75 && delay >= kShortestDelay && quotient(delay, record.activeSeconds()) >= 0.25)
-    return Verdict::starved;
-  return wanted < 0.5 ? Verdict::wasteful : Verdict::fits;
 }
 
 }  // namespace runslot

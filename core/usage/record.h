@@ -5,7 +5,9 @@
 
 #include "core/kernel/counters.h"
 #include "core/model/run.h"
+#include "core/usage/demand.h"
 #include "core/usage/figure.h"
+#include "core/usage/memory.h"
 #include "core/usage/sampler.h"
 
 namespace runslot {
@@ -18,7 +20,9 @@ struct Watched {
   std::optional<std::uint64_t> oom_kills;  // where the kernel's count goes with the leaf
   std::optional<Nanos> throttled;          // likewise
   std::optional<double> peak;
-  std::optional<std::uint64_t> peak_anon_bytes;
+  std::optional<Nanos> borrowed;
+  std::optional<Demand> demand;
+  std::optional<MemoryUse> memory;
   std::optional<Timeline> timeline;
   std::optional<EventCounts> counters;
   bool delivered = false;  // a caller that stands for the job has been given its figures
@@ -30,15 +34,5 @@ struct Watched {
 // The usage record, as schemas/record.schema.json describes it.
 [[nodiscard]] Record makeRecord(const Run& run, Status status, const Totals& totals,
                                 const Watched& watched, const Moment& time);
-
-// What a job's use of CPUs would have been had it never had to wait for one. `waiting` is a share
-// of its active time.
-[[nodiscard]] double unhindered(double use, const Figure& waiting);
-
-// In seconds. Any program can wait for less than this as it starts, so that says nothing of a job.
-inline constexpr double kShortestDelay = 0.1;
-
-// How well its CPUs fitted.
-[[nodiscard]] std::optional<Verdict> verdictOf(const Record& record);
 
 }  // namespace runslot

@@ -18,6 +18,10 @@ void Sampler::add(const Sample& sample) {
   if (sample.wall <= last_.wall) return;
   trackPeak(sample);
   trackTimeline(sample);
+  // The kernel adds a running thread's time at each tick, so a sample can be that much too high.
+  const Nanos granted = fromSeconds(toSeconds(sample.active - last_.active) * sample.granted_cpus);
+  const Nanos beyond = sample.cpu - last_.cpu - granted;
+  if (beyond > fromSeconds(0.015 * sample.granted_cpus)) borrowed_ += beyond;
   last_ = sample;
 }
 

@@ -8,11 +8,12 @@
 
 namespace runslot {
 
-// All three count from the job's start.
+// The times count from the job's start.
 struct Sample {
   Nanos wall{};
   Nanos active{};
   Nanos cpu{};
+  double granted_cpus = 0;
 };
 
 // Cores in use during each step of wall time; the last step may be shorter.
@@ -33,6 +34,8 @@ class Sampler {
   // Cores over the busiest window of active time; nothing until one whole window has passed.
   [[nodiscard]] std::optional<double> peak() const { return peak_; }
   [[nodiscard]] Timeline timeline() const;
+  // CPU time beyond the grant, sample by sample.
+  [[nodiscard]] Nanos borrowed() const { return borrowed_; }
 
  private:
   void trackPeak(const Sample& sample);
@@ -45,6 +48,7 @@ class Sampler {
   Nanos step_;
   std::vector<Nanos> marks_{Nanos{}};  // the CPU total at each multiple of the step
   Sample last_;
+  Nanos borrowed_{};
 };
 
 }  // namespace runslot

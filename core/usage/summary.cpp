@@ -7,7 +7,7 @@ void UsageTotals::add(const Summary& run) {
   if (run.measured_by_condor) ++runs_measured_by_condor;
   addTo(wall_seconds, run.wall_seconds);
   addTo(cpu_seconds, run.cpu_seconds);
-  if (run.backfill) {
+  if (run.placement == Placement::backfill) {
     ++backfill_runs;
     addTo(backfill_cpu_seconds, run.cpu_seconds);
   }
@@ -21,10 +21,10 @@ void UsageTotals::add(const Summary& run) {
     addTo(cpu_seconds_in_grants, run.cpu_seconds);
     addTo(wasted_core_hours, std::max(granted - *run.cpu_seconds, 0.0) / 3600);
   }
-  if (run.memory_requested_bytes && run.memory_anon_bytes) {
+  if (run.memory_requested_bytes && run.memory_needed_bytes) {
     const double gib_hours_per_byte = *run.wall_seconds / 3600 / (1 << 30);
     const double requested = *run.memory_requested_bytes * gib_hours_per_byte;
-    const double used = *run.memory_anon_bytes * gib_hours_per_byte;
+    const double used = *run.memory_needed_bytes * gib_hours_per_byte;
     addTo(requested_gib_hours, requested);
     addTo(used_gib_hours, used);
     addTo(wasted_gib_hours, std::max(requested - used, 0.0));

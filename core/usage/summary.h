@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "core/base/json.h"
+#include "core/model/record.h"
 #include "core/usage/figure.h"
 
 namespace runslot {
@@ -15,9 +15,10 @@ struct Summary {
   std::optional<std::string> job;
   std::optional<std::string> group;  // its name under the grouping that was asked for
   Figure wall_seconds, suspended_seconds, cpus, cpu_seconds, oom_kills;
-  Figure memory_peak_bytes, memory_anon_bytes, memory_requested_bytes;
+  Figure memory_peak_bytes, memory_needed_bytes, memory_requested_bytes;
   bool self_test = false;
-  bool backfill = false;
+  std::optional<Placement> placement;
+  std::optional<Cause> cause;
   bool measured_by_condor = false;
 };
 
@@ -31,7 +32,7 @@ struct UsageTotals {
   Figure backfill_cpu_seconds;  // a part of cpu_seconds
   // Of the runs that had a grant.
   Figure granted_cpu_seconds, cpu_seconds_in_grants, wasted_core_hours;
-  // Of those that asked for memory. Each counts with its peak for all of its time.
+  // Of those that asked for memory. Each counts with its need for all of its time.
   Figure requested_gib_hours, used_gib_hours, wasted_gib_hours;
 
   void add(const Summary& run);

@@ -22,6 +22,8 @@
 #include "core/policy/placement.h"
 #include "core/policy/request.h"
 #include "core/store/node_file.h"
+#include "core/usage/cluster.h"
+#include "core/usage/diagnosis.h"
 #include "shim/command_line.h"
 #include "shim/update.h"
 
@@ -104,7 +106,8 @@ void jobAd(std::string_view text) {
   Json record = recordOfAd(ad, 1'800'000'000s);
   dropNulls(record);
   std::ignore = verdictSentences(record);
-  std::ignore = submitLines(record);
+  std::ignore = submitLines(adviceIn(record));
+  ClusterSummary().add(record);
   std::ignore = drawTimeline(record, 80);
 }
 

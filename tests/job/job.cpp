@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -14,6 +15,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
+#include <random>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -113,6 +115,43 @@ void writeOut(const char* file, std::size_t mebibytes) {
   ::fsync(fd);
 }
 
+// Reads so many pages at random, through a mapping or by system calls.
+void readAtRandom(const char* file, long reads, bool mapped) {
+  const int fd = ::open(file, O_RDONLY);
+  const auto size = static_cast<std::size_t>(::lseek(fd, 0, SEEK_END));
+  const auto* bytes =
+      static_cast<volatile char*>(::mmap(nullptr, size, PROT_READ, MAP_SHARED, fd, 0));
+  std::minstd_rand dice;
+  for (char byte = 0; reads-- > 0;) {
+    const std::size_t at = dice() % size;
+    if (mapped) byte = bytes[at];
+    if (!mapped && ::pread(fd, &byte, 1, static_cast<off_t>(at)) != 1) std::abort();
+  }
+}
+
+void syncFor(const char* file, double seconds) {
+  const std::vector<char> block(std::size_t{1} << 20, 'x');
+  const int fd = ::open(file, O_WRONLY | O_CREAT, 0644);
+  for (const double end = secondsOn(CLOCK_BOOTTIME) + seconds; secondsOn(CLOCK_BOOTTIME) < end;) {
+    if (::pwrite(fd, block.data(), block.size(), 0) < 0 || ::fsync(fd) != 0) std::abort();
+  }
+}
+
+// So many threads each do the work, so many times, and wait for each other in between.
+void workInStep(int threads, long rounds, int times, double pause) {
+  for (; times-- > 0; rest(pause)) {
+    std::vector<std::jthread> team;
+    team.reserve(static_cast<std::size_t>(threads));
+    for (int thread = 0; thread < threads; ++thread) team.emplace_back(work, rounds);
+  }
+}
+
+void bindToOneCpu() {
+  cpu_set_t set{};
+  CPU_SET(static_cast<std::size_t>(::sched_getcpu()), &set);
+  ::sched_setaffinity(0, sizeof set, &set);
+}
+
 // The kernel has to end the other threads before it can execute a program.
 void execAgain(char** argv) {
   for (int thread = 0; thread < 30; ++thread) std::thread(::pause).detach();
@@ -148,6 +187,26 @@ int main(int /*argc*/, char** argv) {
         count == 1 ? spin(CLOCK_PROCESS_CPUTIME_ID, busy) : forkWorkers(count, busy, false);
     } else if (step == "allocate") {
       memory().assign(static_cast<std::size_t>(number()) << 20, 1);
+    } else if (step == "free") {
+      std::vector<char>().swap(memory());
+    } else if (step == "lock") {
+      ::mlockall(MCL_CURRENT);
+    } else if (step == "map" || step == "pread") {
+      const char* file = word();
+      readAtRandom(file, static_cast<long>(number()), step == "map");
+    } else if (step == "sync") {
+      const char* file = word();
+      syncFor(file, number());
+    } else if (step == "team") {
+      const auto threads = static_cast<int>(number());
+      const auto rounds = static_cast<long>(number());
+      const auto times = static_cast<int>(number());
+      workInStep(threads, rounds, times, number());
+    } else if (step == "sleepers") {
+      for (auto count = static_cast<int>(number()); count > 0; --count)
+        std::thread(::pause).detach();
+    } else if (step == "bind") {
+      bindToOneCpu();
     } else if (step == "write") {
       const char* file = word();
       writeOut(file, static_cast<std::size_t>(number()));

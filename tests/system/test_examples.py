@@ -151,7 +151,7 @@ def completions(*words):
 def test_completion():
     assert completions("ex") == ["explain", "exclusive"]
     assert completions("history", "--wa") == ["--wasteful"]
-    assert completions("history", "--by", "") == ["owner", "day", "slot", "group", "host", "kind"]
+    assert completions("history", "--by", "") == ["owner", "day", "slot", "group", "host", "kind", "cause"]
     assert completions("history", "--sort", "wast") == ["wasted-cpu", "wasted-memory"]
     assert completions("setup", "p") == ["podman"]
     assert completions("config", "show", "--j") == ["--json"]

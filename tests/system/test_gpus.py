@@ -43,6 +43,11 @@ def test_a_name_that_is_no_gpu_gives_a_normal_grant(node, value):
     assert "is no GPU of this node" in node.cli("explain", job.start().finish()["id"]).stdout
 
 
+def test_a_job_that_htcondor_gave_no_gpu_hears_nothing_of_gpus(node):
+    job = node.start("", shares=100, env=["_CONDOR_AssignedGPUs=10000"])
+    assert job.finish()["grant"]["devices_note"] is None and "GPU" not in node.cli("show", job.id).stdout
+
+
 def test_a_command_is_told_of_a_device_that_is_no_gpu(node):
     job = node.job("--cpus=1", "--device", "/dev/null", "--device=/dev/none", "--", "nproc")
     out, err = job.communicate()

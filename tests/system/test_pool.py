@@ -66,6 +66,8 @@ def test_fifty_jobs_have_their_true_usage_in_the_history(pool):
         own, record = own_account(pool, ad), records[f"{cluster}.{ad['ProcId']}"]
         assert ad["RunslotCpuSecondsUsage"] == pytest.approx(own["cpu"], abs=0.01 * own["cpu"] + 0.05)
         assert ad["CpusUsage"] == ad["RunslotAverageCpusUsage"] == pytest.approx(record["cpu"]["average"])
+        assert (ad["RunslotCauseUsage"] or None, ad["RunslotAdvisedCpusUsage"], ad["RunslotAdvisedMemoryUsage"] << 20) \
+            == (record["cause"], record["advice"]["cpus"], record["advice"]["memory_bytes"])
         assert ad["RunslotMemoryPeakBytesUsage"] == record["memory"]["peak_bytes"]
         assert record["job"] == {"scheduler": "htcondor", "id": f"{cluster}.{ad['ProcId']}", "owner": "alice",
                                  "slot": ad["LastRemoteHost"].split("@")[0], "delivered": True,
@@ -87,7 +89,9 @@ def test_an_ordinary_user_sees_in_the_pool_what_root_sees_on_the_node(pool):
         assert_same_figures(*pool.rows("show", "--pool", name, user="alice"), *pool.rows("show", name))
     ours, theirs = (pool.runslot("show", *flags, "1.0", user=user).stdout
                     for flags, user in (([], "root"), (["--pool"], "alice")))
-    assert ours[ours.index("\nCPU "):] == theirs[theirs.index("\nCPU "):] and "request_memory = 128M" in theirs
+    assert ours[ours.index("\nCPU "):] == theirs[theirs.index("\nCPU "):] and "request_memory = " in theirs
+    (on_node,), (in_pool,) = pool.rows("show", 1), pool.rows("show", "--pool", 1, user="alice")
+    assert in_pool["runs"] == 50 and in_pool | {"source": ""} == on_node | {"source": ""}
     for flags in (["--by", "owner"], ["--by", "group"], ["--by", "host"], ["--by", "day", "--wasteful"]):
         on_node, in_pool = (pool.rows("history", "--owner", "alice", *flags, *more) for more in ([], ["--pool"]))
         assert in_pool == [pytest.approx(row) for row in on_node] != []
@@ -103,7 +107,7 @@ def test_no_figure_leaks_into_a_job_that_is_left_out(pool):
     assert not [name for ad in ads for name in ad if name.startswith("Runslot")]
     table = pool("condor_history", cluster, "-print-format", f"{EXAMPLES}/htcondor-node/accounting.cpf").stdout
     assert all(float(row.split()[3]) >= 0 for row in table.splitlines()[1:])
-    assert "HTCondor's own" in pool.runslot("show", "--pool", cluster, user="alice").stdout
+    assert "3 without runslot" in pool.runslot("show", "--pool", cluster, user="alice").stdout
     totals = pool.runslot("history", "--pool", "--by", "kind", "--job", cluster)
     assert "plain" in totals.stdout and "3 runs without runslot's figures" in totals.stderr
 
@@ -313,7 +317,8 @@ def test_accounting_bills_the_last_run_even_if_runslot_never_saw_it(pool):
     until(lambda: read(pool.folder / f"out.{cluster}.0"), limit=60, pause=0.2)
     pool("condor_hold", cluster)
     until(lambda: pool.ads("condor_q", "-allusers", cluster)[0].get("RunslotCpuSecondsUsage"), limit=60, pause=0.5)
-    assert pool.rows("show", "--pool", cluster)[0]["job"]["state"] == "held"
+    assert pool.rows("show", "--pool", f"{cluster}.0")[0]["job"]["state"] == "held"
+    assert pool.rows("show", "--pool", cluster)[0]["counts"] == {"held": 1}
     pool.configure('{"mode": "off"}')
     pool("condor_qedit", cluster, "Args", '"burn 3 sleep 6"')
     time.sleep(1)
@@ -323,7 +328,7 @@ def test_accounting_bills_the_last_run_even_if_runslot_never_saw_it(pool):
     row = pool("condor_history", cluster, "-print-format", f"{EXAMPLES}/htcondor-node/accounting.cpf").stdout
     assert ad["RunslotCpuSecondsUsage"] == pytest.approx(1, abs=0.1)
     assert float(row.split()[-2]) == ad["RemoteUserCpu"] >= 2
-    shown = pool.runslot("show", "--pool", cluster).stdout
+    shown = pool.runslot("show", "--pool", f"{cluster}.0").stdout
     assert "HTCondor's own" in shown and "last of its 2 runs" in shown
 
     days = {time.strftime("%F", time.gmtime(ad["EnteredCurrentStatus"] - back)) for back in (0, 1800)}

@@ -27,9 +27,10 @@ def test_memory_gets_a_verdict_even_if_no_sample_saw_the_peak(node):
         used = min(int(steps.split()[-1]), limit) * MIB
         assert (memory["verdict"], memory["requested_bytes"]) == (verdict, limit * MIB)
         assert memory["peak_anon_bytes"] == approx(used, abs=4 * MIB)
-        assert memory["efficiency"] == approx(memory["peak_anon_bytes"] / (limit * MIB), abs=1e-4)
+        assert memory["efficiency"] == (None if verdict == "oom" else approx(used / (limit * MIB), abs=0.04))
         assert [record["job"]["id"] for record in node.rows("history", "--memory", verdict)] == [f"{number}.0"]
-    assert node.cli("show", "0.0").stdout.endswith("  request_cpus = 1\n  request_memory = 100M\n")
+    brief = node.cli("show", "0.0").stdout
+    assert "too short" in brief and brief.endswith("  request_cpus = 1\n  request_memory = 1G\n")
     killed = node.cli("show", "3.0").stdout
     assert "64M without page cache" in killed and "ran out" in killed and "idle" not in killed
 

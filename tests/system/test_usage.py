@@ -184,7 +184,7 @@ def test_show_gives_a_verdict_on_running_and_ended_jobs(node):
 
 
 def test_a_job_that_waits_behind_strangers_is_starved_and_not_idle(node):
-    job = node.bundle("spin 2", shares=100).create()
+    job = node.bundle("spin 2.5", shares=100).create()
     # Each in a session of its own, so that autogroups do not weigh them as one.
     strangers = [subprocess.Popen(["taskset", "-c", str(*job.cpus()), HELPERS / "job", "spin", "30"],
                                   start_new_session=True) for _ in range(4)]
@@ -195,4 +195,4 @@ def test_a_job_that_waits_behind_strangers_is_starved_and_not_idle(node):
             stranger.kill()
             stranger.wait()
     assert record["cpu"]["efficiency"] < 0.5 and record["verdict"] == "starved"
-    assert "others used its CPUs" in node.cli("show", job.id).stdout
+    assert "Other processes took its CPUs" in node.cli("show", job.id).stdout

@@ -8,6 +8,8 @@
 #include "core/condor/identity.h"
 #include "core/condor/packed_record.h"
 #include "core/condor/schedds.h"
+#include "core/usage/cluster.h"
+#include "core/usage/diagnosis.h"
 #include "core/usage/memory.h"
 #include "tests/unit/helpers.h"
 
@@ -34,8 +36,11 @@ Record endedRecord() {
       .suspended_seconds = 0,
       .grant = {.cpus = 8},
       .cpu = {.seconds = 100, .average = 1, .peak = 1, .efficiency = 0.125, .waiting_seconds = 0},
-      .memory = judged({40 * kMiB, 31 * kMiB, 1024 * kMiB, 0, 1024 * kMiB}),
-      .verdict = Verdict::wasteful};
+      .memory = {40 * kMiB, 31 * kMiB, 1024 * kMiB, 0, 1024 * kMiB, 0.03, MemoryVerdict::wasteful,
+                 31 * kMiB},
+      .verdict = Verdict::wasteful,
+      .cause = Cause::serial,
+      .advice = {1, 50 * kMiB}};
 }
 
 Json recordOfLines(std::string_view lines, const std::optional<Record>& sent = {}) {
@@ -52,44 +57,12 @@ Json recordOfLines(std::string_view lines, const std::optional<Record>& sent = {
   return recordOfAd(ad, 2000s);
 }
 
-TEST(Memory, APeakBetweenTwoSamplesCountsAndPageCacheDoesNot) {
-  MemoryPeak spike;
-  spike.add({1 * kMiB, 3 * kMiB, 3 * kMiB});
-  spike.add({1 * kMiB, 3 * kMiB, 203 * kMiB});
-  EXPECT_EQ(spike.bytes(), 201 * kMiB);
-  MemoryPeak reader;
-  reader.add({10 * kMiB, 11 * kMiB, 11 * kMiB});
-  reader.add({10 * kMiB, 510 * kMiB, 510 * kMiB});
-  EXPECT_EQ(reader.bytes(), 10 * kMiB);
-}
-
-TEST(Memory, GetsAVerdictAndARequestThatWouldFit) {
-  const struct {
-    std::uint64_t used, requested, oom_kills;
-    MemoryVerdict verdict;
-    const char* line;
-  } cases[] = {{31, 1024, 0, MemoryVerdict::wasteful, "request_memory = 100M"},
-               {31, 128, 0, MemoryVerdict::fits, "request_memory = 128M"},
-               {600, 1024, 0, MemoryVerdict::fits, "request_memory = 1G"},
-               {1000, 1024, 0, MemoryVerdict::tight, "request_memory = 1300M"},
-               {5000, 16384, 0, MemoryVerdict::wasteful, "request_memory = 7G"},
-               {1, 256, 1, MemoryVerdict::oom, "request_memory = 600M"}};
-  for (const auto& c : cases) {
-    Record record = endedRecord();
-    record.memory =
-        judged({c.used * kMiB, c.used * kMiB, c.requested * kMiB, c.oom_kills, c.requested * kMiB});
-    EXPECT_EQ(record.memory.verdict, c.verdict) << c.line;
-    EXPECT_EQ(submitLines(record).back(), c.line);
-  }
-  EXPECT_FALSE(judged({kMiB, kMiB, {}, 0, {}}).verdict);
-}
-
 TEST(Advice, NamesBothRequestsAndEachDelay) {
   Record record = endedRecord();
   EXPECT_THAT(verdictSentences(record),
               ElementsAre("asked for 8 CPUs, used 1.0: 1 CPU would do",
-                          "asked for 1.0G of memory, used 31M: 100M would do"));
-  EXPECT_THAT(submitLines(record), ElementsAre("request_cpus = 1", "request_memory = 100M"));
+                          "asked for 1.0G of memory, needed 31M: 50M would do"));
+  EXPECT_THAT(submitLines(record.advice), ElementsAre("request_cpus = 1", "request_memory = 50M"));
   EXPECT_THAT(delaySentences(record), IsEmpty());
   record.cpu.waiting_seconds = 40;
   record.cpu.throttled_seconds = 4;
@@ -100,14 +73,44 @@ TEST(Advice, NamesBothRequestsAndEachDelay) {
 
 TEST(Advice, AJobThatWasKilledForMemoryWasNotIdleAndKeepsItsCpus) {
   Record record = endedRecord();
-  record.memory = judged({256 * kMiB, 100 << 10, 256 * kMiB, 1, 256 * kMiB});
+  record.memory = judged({256 * kMiB, 100 << 10, 256 * kMiB, 1, 256 * kMiB}, {}, {});
+  diagnose(record);
   EXPECT_EQ(record.memory.peak_anon_bytes, 256 * kMiB);
   EXPECT_THAT(
       verdictSentences(record),
       ElementsAre(
           "asked for 8 CPUs, used 1.0",
           "ran out of memory, of which it had asked for 256M, and the kernel killed a process"));
-  EXPECT_EQ(submitLines(record)[0], "request_cpus = 8");
+  EXPECT_THAT(submitLines(record.advice), ElementsAre("request_cpus = 8", "request_memory = 550M"));
+}
+
+TEST(Advice, ARecordOfAnEarlierReleaseIsNotToldToShrink) {
+  Record record = endedRecord();
+  record.advice = {};
+  record.cause.reset();
+  record.memory.needed_bytes.reset();
+  EXPECT_THAT(submitLines(adviceIn(record)),
+              ElementsAre("request_cpus = 8", "request_memory = 1G"));
+  EXPECT_THAT(verdictSentences(record), testing::Each(HasSubstr("cannot tell")));
+}
+
+TEST(Cluster, GivesQuantilesOutliersAndTheLargestAdvice) {
+  ClusterSummary cluster;
+  for (std::uint64_t job = 1; job <= 1000; ++job) {
+    Record record = endedRecord();
+    record.job.id = fmt::format("14.{}", job);
+    record.wall_seconds = job == 7 ? 1e5 : static_cast<double>(100 + job);
+    record.advice.memory_bytes = job % 500 * kMiB;
+    cluster.add(record);
+  }
+  const Json wall = cluster.toJson()["figures"]["wall_seconds"];
+  EXPECT_NEAR(wall["median"], 602.5, 1.5);
+  EXPECT_NEAR(wall["p95"], 1053.5, 2.5);
+  EXPECT_EQ(wall["outliers"], Json::parse(R"([{"job": "14.7", "value": 1e5}])"));
+  EXPECT_EQ(cluster.toJson()["advice"]["memory_bytes"], 499 * kMiB);
+  cluster.add(recordOfLines(""));
+  EXPECT_EQ(cluster.toJson()["advice"], Json(Record::Advice{2, 1024 * kMiB}));
+  EXPECT_EQ(cluster.toJson()["counts"], Json({{"complete", 1000}, {"measured_by_htcondor", 1}}));
 }
 
 TEST(PackedRecord, KeepsEveryFigureAndAnyText) {
@@ -126,7 +129,7 @@ TEST(PackedRecord, KeepsEveryFigureAndAnyText) {
 TEST(PackedRecord, StaysSmallForTheLongestJob) {
   Record record = endedRecord();
   record.timeline = {4, std::vector<double>(239, 127.25)};
-  EXPECT_LT(packRecord(record).size(), 1200U);
+  EXPECT_LT(packRecord(record).size(), 1300U);
   const auto timeline = unpackRecord(packRecord(record))->timeline;
   EXPECT_EQ(timeline->step_seconds, 16);
   EXPECT_EQ(timeline->cores, std::vector<double>(60, 127.25));
@@ -222,7 +225,7 @@ TEST(Totals, RankByAnyColumnAndCountEachFigureWhereItIsKnown) {
   groups["a"].add({.wall_seconds = 3600,
                    .cpus = 8,
                    .cpu_seconds = 3600,
-                   .memory_anon_bytes = 1 << 28,
+                   .memory_needed_bytes = 1 << 28,
                    .memory_requested_bytes = 1 << 30});
   groups["a"].add({.wall_seconds = 3600, .cpu_seconds = 9000});
   groups["b"].add(

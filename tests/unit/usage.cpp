@@ -1,4 +1,3 @@
-#include "cli/reports/advice.h"
 #include "core/condor/ads.h"
 #include "core/condor/identity.h"
 #include "core/condor/score_lines.h"
@@ -30,8 +29,6 @@ TEST(Record, LeavesOutSetUpAndSuspensionAndIgnoresTheWallClock) {
   EXPECT_EQ(record["cpu"]["seconds"], 10);
   EXPECT_EQ(record["cpu"]["user_seconds"], 7.5);
   EXPECT_EQ(record["cpu"]["peak"], 1);
-  EXPECT_EQ(verdictSentences(record.get<Record>())[0],
-            "asked for 8 CPUs, used 1.0: 1 CPU would do");
 }
 
 TEST(Record, WhatWasNotMeasuredIsNull) {
@@ -43,29 +40,25 @@ TEST(Record, WhatWasNotMeasuredIsNull) {
   }
 }
 
-TEST(Record, TellsWaitingFromIdleness) {
+TEST(Record, TellsWaitingFromIdlenessByTheKernelsTotalsAlone) {
   const struct {
     int cpus;
     Nanos used;
-    std::optional<Nanos> waiting;
+    Nanos waiting;
     const char* verdict;
-    const char* words;
-  } cases[] = {
-      {1, 1s, 5s, "starved", "others used its CPUs"},
-      {1, 6s, 5s, "starved", "should ask for more"},
-      {8, 1s, 5s, "wasteful", "1 CPU would do"},
-      {8, 6s, 3s, "wasteful", "2 CPUs would do"},
-      {1, 1s, 0s, "wasteful", "it was idle most of the time"},
-      {1, 1s, std::nullopt, "wasteful", "idle or waiting"},
-  };
+  } cases[] = {{1, 1s, 5s, "starved"},
+               {1, 6s, 5s, "starved"},
+               {8, 1s, 5s, "wasteful"},
+               {1, 1s, 0s, "wasteful"}};
   for (const auto& c : cases) {
     runslot::Run run = startedRun();
     run.grant.granted_milli = c.cpus * std::int64_t{1000};
     const Json record =
         makeRecord(run, Status::finished, {.cpu = CpuTimes{2s + c.used}, .waiting = c.waiting},
                    {.ended = Moment{106s}}, {});
-    EXPECT_EQ(record["verdict"], c.verdict) << c.words;
-    EXPECT_THAT(verdictSentences(record.get<Record>())[0], HasSubstr(c.words));
+    EXPECT_EQ(record["verdict"], c.verdict);
+    EXPECT_EQ(record["advice"]["cpus"], c.cpus);
+    EXPECT_EQ(record["cause"], nullptr);
   }
 }
 

@@ -10,19 +10,10 @@
 namespace runslot {
 namespace {
 
-template <typename Number>
-Number numberIn(const Cgroup& cgroup, const char* controller, const char* file) {
-  return parseNumber<Number>(trim(cgroup.read(controller, file).value_or(""))).value_or(0);
-}
-
-int weightOfLeaf(const Cgroup& leaf) {
-  return numberIn<int>(leaf, "cpu", leaf.v2 ? "cpu.weight" : "cpu.shares");
-}
-
 std::int64_t memoryLimitOf(const Cgroup& leaf) {
-  const auto limit =
-      numberIn<std::int64_t>(leaf, "memory", leaf.v2 ? "memory.max" : "memory.limit_in_bytes");
-  return limit < std::int64_t{1} << 60 ? limit : 0;  // v1 writes "none" as a huge number
+  const auto limit = leaf.readCount("memory", leaf.v2 ? "memory.max" : "memory.limit_in_bytes");
+  // v1 writes "none" as a huge number.
+  return limit < std::uint64_t{1} << 60 ? static_cast<std::int64_t>(limit.value_or(0)) : 0;
 }
 
 Resize requestFor(double cpus, Resources resources) {
@@ -49,7 +40,7 @@ std::optional<std::string> leafOf(const Starter& starter, const Process& process
     const std::vector<pid_t> pids = cgroup.child(name).pids("freezer");
     // On v1 the starter writes the weight only after it has moved the process.
     if (std::count(pids.begin(), pids.end(), process.pid) > 0 &&
-        weightOfLeaf(cgroup.child(name)) % kWeightPerCpu == 0)
+        cgroup.child(name).weight().value_or(0) % kWeightPerCpu == 0)
       return name;
   }
   return std::nullopt;
@@ -62,7 +53,7 @@ bool needsStartdsWord(const Starter& starter, const ucred& first) {
 }
 
 double requestOfLeaf(const Starter& starter, const std::string& leaf, const SlotAd& slot) {
-  return cpusOfSlot(weightOfLeaf(starter.envelope.cgroup.child(leaf)), slot.cpus);
+  return cpusOfSlot(starter.envelope.cgroup.child(leaf).weight().value_or(0), slot.cpus);
 }
 
 bool runsDockerJob(const Starter& starter) {

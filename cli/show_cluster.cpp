@@ -1,0 +1,101 @@
+#include "cli/commands.h"
+#include "cli/reports/cluster.h"
+#include "cli/text/figures.h"
+#include "core/run/records.h"
+#include "core/usage/cluster.h"
+
+namespace runslot {
+namespace {
+
+// Each schedd counts its clusters from 1.
+struct Clusters {
+  std::map<std::string, ClusterSummary> by_schedd;
+  std::string source;
+  Strings gaps;
+};
+
+Clusters clustersInPool(const SourceOptions& source, const std::string& number) {
+  Schedds schedds = scheddsOf(source);
+  Clusters found;
+  schedds.readCluster(number, [&](const std::string& schedd, const Json& record) {
+    found.by_schedd[schedd].add(record);
+  });
+  found.gaps = schedds.gaps();
+  return found;
+}
+
+Clusters clustersInLedgers(const Common& common, const SourceOptions& source,
+                           const std::string& number) {
+  Clusters found;
+  const auto add = [&](const Json& record) {
+    const std::string global_id = lookupAs<std::string>(record, "job/global_id").value_or("");
+    found.by_schedd[global_id.substr(0, global_id.find('#'))].add(record);
+  };
+  // The running ones come first, since they move to the ledger.
+  std::map<std::string, Json> running;
+  if (source.isNode() && ::geteuid() == 0) {
+    const StateDir dir(common.source.salvage().state_dir);
+    for (const Run& run : dir.loadRuns()) {
+      if (!run.ended() && run.job.id.value_or("").starts_with(number + '.'))
+        running[run.key] = liveRecord(dir, run);
+    }
+  }
+  const auto runs = openRuns(common, source);
+  runs->forEach({.job = number}, [&](const Json& record) {
+    running.erase(record.value("run", ""));
+    add(record);
+  });
+  for (const auto& run : running) add(run.second);
+  found.source = runs->description() + ", which may not have all of its jobs";
+  found.gaps = runs->gaps();
+  return found;
+}
+
+// Of several clusters with one number, the caller's own is meant.
+void keepOneCluster(Clusters& found, const std::string& number) {
+  if (found.by_schedd.size() == 1) return;
+  Strings names;
+  for (const auto& cluster : found.by_schedd)
+    names.push_back(fmt::format("{}#{}", cluster.first, number));
+  const std::string problem =
+      printable(fmt::format("{} could be {}", number, fmt::join(names, " or ")));
+  std::erase_if(found.by_schedd,
+                [](const auto& cluster) { return cluster.second.owner() != callerName(); });
+  if (found.by_schedd.size() != 1) throw Error(problem, "give one of these names");
+  tell(fmt::format("{}; this is yours, from {}", problem, found.by_schedd.begin()->first));
+}
+
+}  // namespace
+
+std::optional<int> showCluster(const Common& common, SourceOptions source,
+                               const std::string& name) {
+  const std::size_t mark = name.rfind('#');
+  const std::string number = name.substr(mark + 1);
+  if (!parseNumber<unsigned>(number) || name.find('#') != mark) return std::nullopt;
+  const auto schedd =
+      mark == std::string::npos ? std::nullopt : std::optional(name.substr(0, mark));
+  if (!source.schedd) source.schedd = schedd;
+  Clusters found =
+      source.pool ? clustersInPool(source, number) : clustersInLedgers(common, source, number);
+  if (schedd)
+    std::erase_if(found.by_schedd, [&](const auto& each) { return each.first != schedd; });
+  if (found.by_schedd.empty()) {
+    if (!source.pool) return std::nullopt;  // it may be the start of a container's id
+    throw Error(fmt::format("no schedd {}knows the cluster {}",
+                            tellGaps(found.gaps) != 0 ? "that has answered " : "", inQuotes(name)),
+                "`condor_q` and `condor_history` list the jobs");
+  }
+  keepOneCluster(found, number);
+  const auto& [its_schedd, cluster] = *found.by_schedd.begin();
+  Json summary = cluster.toJson();
+  summary["cluster"] = number;
+  summary["source"] = source.pool ? "the schedd " + its_schedd : found.source;
+  if (common.json) {
+    printJson(summary);
+  } else {
+    printCluster(summary, common.screen);
+  }
+  return tellGaps(found.gaps);
+}
+
+}  // namespace runslot

@@ -1,0 +1,128 @@
+#include "core/usage/demand.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "core/usage/figure.h"
+
+namespace runslot {
+namespace {
+
+// Advice may make a job this much slower.
+constexpr double kMostSlowdown = 0.04;
+// The threads' clocks and the cgroup's are read at different moments.
+constexpr double kClockNoise = 0.02;
+
+}  // namespace
+
+double Demand::beyond(int cpus) const {
+  const auto first = std::min<std::ptrdiff_t>(cpus, std::ssize(by_rank));
+  return std::accumulate(by_rank.begin() + first, by_rank.end(), 0.0);
+}
+
+int Demand::enoughCpus() const {
+  int cpus = 1;
+  while (cpus < CpuSet::kLimit && (beyond(cpus) + unseen) / cpus > kMostSlowdown * seconds) ++cpus;
+  return cpus;
+}
+
+void DemandMeter::add(Nanos active, Nanos cpu, ThreadReadings threads) {
+  const double length = toSeconds(active - active_);
+  if (length <= 0) return;
+  Shares seen = seenShares(threads, length);
+  double unseen = toSeconds(cpu - cpu_) / length;
+  for (const Share& share : seen) unseen -= share.ran;
+  Shares all = seen;
+  if (unseen > kClockNoise) addEndedThreads(all, unseen, threads, length);
+  if (threads.empty())
+    demand_.blocked += quotient(demand_.blocked, demand_.seconds).value_or(0) * length;
+  count(std::move(all), length);
+
+  has_seen_ = has_seen_ || !threads.empty();
+  active_ = active;
+  cpu_ = cpu;
+  threads_ = std::move(threads);
+  last_ = std::move(seen);
+}
+
+DemandMeter::Shares DemandMeter::seenShares(const ThreadReadings& threads, double length) {
+  const auto shareOf = [&](Nanos time) { return std::clamp(toSeconds(time) / length, 0.0, 1.0); };
+  newcomers_.ran /= 2;
+  newcomers_.waited /= 2;
+  Shares shares;
+  int runnable_newcomers = 0;
+  double blocked = 0;
+  for (const ThreadReading& thread : threads) {
+    const ThreadReading* before = findThread(threads_, thread.id);
+    const bool is_new = before == nullptr || before->ran > thread.ran;
+    const double ran = shareOf(thread.ran - (is_new ? 0s : before->ran));
+    const double waited =
+        std::min(shareOf(thread.waited - (is_new ? 0s : before->waited)), 1 - ran);
+    if (thread.blocked) blocked = std::max(blocked, 1 - ran - waited);
+    if (ran + waited > 0) shares.push_back({thread.id, ran, waited, thread.allowed});
+    if (!is_new || !thread.runnable) continue;
+    ++runnable_newcomers;
+    newcomers_ = {0, newcomers_.ran + ran, newcomers_.waited + waited, thread.allowed};
+  }
+  most_newcomers_ = std::max(most_newcomers_, runnable_newcomers);
+  demand_.blocked += blocked * length;
+  return shares;
+}
+
+void DemandMeter::addEndedThreads(Shares& shares, double unseen, const ThreadReadings& threads,
+                                  double length) {
+  // Those that we knew have gone on as before, for a part of the interval.
+  Shares ended = last_;
+  std::erase_if(ended,
+                [&](const Share& share) { return findThread(threads, share.id) != nullptr; });
+  double ran_before = 0;
+  for (const Share& share : ended) ran_before += share.ran;
+  const double part = std::min(quotient(unseen, ran_before).value_or(0), 1.0);
+  for (const Share& share : ended)
+    shares.push_back({0, share.ran * part, share.waited * part, share.allowed});
+  unseen -= ran_before * part;
+
+  // The rest is that of threads which began after the reading before. As many of them ran at once
+  // as were ever seen to.
+  if (unseen <= 0) return;
+  if (most_newcomers_ == 0) demand_.unseen += unseen * length;
+  const int at_once = std::max({most_newcomers_, static_cast<int>(std::ceil(unseen - 0.1)), 1});
+  const double ran = unseen / at_once;
+  const double waited = ran * quotient(newcomers_.waited, newcomers_.ran).value_or(0);
+  shares.insert(shares.end(), static_cast<std::size_t>(at_once),
+                {0, ran, std::min(waited, std::max(1 - ran, 0.0)), newcomers_.allowed});
+}
+
+void DemandMeter::count(Shares shares, double length) {
+  std::sort(shares.begin(), shares.end(), [](const Share& one, const Share& other) {
+    return one.ran + one.waited > other.ran + other.waited;
+  });
+  demand_.by_rank.resize(std::max(demand_.by_rank.size(), shares.size()));
+  std::map<std::vector<std::uint8_t>, int> threads_by_mask;
+  double cpus = 0;
+  for (std::size_t rank = 0; rank < shares.size(); ++rank) {
+    const Share& share = shares[rank];
+    const double wanted = share.ran + share.waited;
+    cpus += wanted;
+    demand_.waited += share.waited * length;
+    demand_.by_rank[rank] += wanted * length;
+    if (!share.allowed.empty() && ++threads_by_mask[share.allowed.toBytes()] > share.allowed.size())
+      demand_.beyond_affinity += wanted * length;
+  }
+  demand_.seconds += length;
+  demand_.wanted += cpus * length;
+  seconds_by_cpus_[wholeCpus(cpus)] += length;
+}
+
+std::optional<Demand> DemandMeter::demand() const {
+  if (!has_seen_) return std::nullopt;
+  Demand demand = demand_;
+  double seconds = 0;
+  for (auto level = seconds_by_cpus_.rbegin(); seconds < demand.seconds / 10; ++level) {
+    demand.sustained = level->first;
+    seconds += level->second;
+  }
+  return demand;
+}
+
+}  // namespace runslot
