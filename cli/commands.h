@@ -33,7 +33,9 @@ struct HistoryOptions {
   bool all = false;
   bool csv = false;
   bool windows = false;
+  bool apel = false;
 };
+int exportToApel(const SourceOptions& source, const Query& query);
 int history(const Common& common, const SourceOptions& source, HistoryOptions options);
 int forecast(const Common& common, const SourceOptions& source, Query query);
 int report(const Common& common, const SourceOptions& source, HistoryOptions options,

@@ -33,6 +33,7 @@ std::vector<std::pair<std::string, Json>> settingsOf(const Config& config) {
           {"window.required_scores", config.required_scores},
           {"usage.sample_seconds", inUnits(policy.sample_period)},
           {"usage.peak_window_seconds", inUnits(policy.peak_window)},
+          {"usage.score", policy.score},
           {"usage.retention_days", inUnits(config.ledger.retention, 24h)},
           {"condor.wait_seconds", inUnits(config.condor_wait)},
           {"metrics.labels", config.metrics_labels}};

@@ -54,7 +54,7 @@ int forecast(const Common& common, const SourceOptions& source, Query query) {
     printForecast(outlook.rows());
   }
   for (const std::string& caveat : outlook.caveats()) tell(caveat);
-  return tellGaps(runs->gaps());
+  return tellGaps(runs->gapsSince(query.since));
 }
 
 }  // namespace runslot

@@ -128,53 +128,81 @@ Layout runLayout() {
        "memory/peak_swap_bytes",
        "cause",
        "advice/cpus",
-       "advice/memory_bytes"},
+       "advice/memory_bytes",
+       "score/name",
+       "score/per_cpu",
+       "score/hours",
+       "energy/joules",
+       "energy/source",
+       "gpus"},
       {"ENDED", "JOB", "OWNER", "EXIT", ">WALL", ">CPUS", ">CPU", ">PEAK", ">EFF", ">MEM",
        ">MEMEFF", "CAUSE", "FIGURES"},
       [](const Json& record) -> Strings {
         const auto field = [&](const char* path) -> const Json& { return lookup(record, path); };
-        return {
-            asLocalTime(field(field("ended").is_null() ? "recorded" : "ended"), "%m-%d %H:%M"),
-            field("job/id").is_null() ? asText(field("id")).substr(0, 12) : asText(field("job/id")),
-            field("job/self_test") == true ? std::string(kSelfTestLabel)
-                                           : shortened(asText(field("job/owner")), 12),
-            outcomeOf(record),
-            asDuration(field("wall_seconds")),
-            field("grant/placement") == "backfill" ? "fill" : asText(field("grant/cpus")),
-            asDuration(field("cpu/seconds")),
-            asCores(field("cpu/peak")),
-            asPercent(field("cpu/efficiency")),
-            asBytes(field("memory/peak_bytes")),
-            asPercent(field("memory/efficiency")),
-            asText(field("cause")),
-            field("measured_by") == "htcondor" ? "HTCondor's" : ""};
+        return {asLocalTime(field(field("ended").is_null() ? "recorded" : "ended"), "%m-%d %H:%M"),
+                field("job/id").is_null() ? asText(field("id")).substr(0, 12)
+                                          : shortened(asText(field("job/id")), 24),
+                field("job/self_test") == true ? std::string(kSelfTestLabel)
+                                               : shortened(asText(field("job/owner")), 12),
+                outcomeOf(record),
+                asDuration(field("wall_seconds")),
+                field("grant/placement") == "backfill" ? "fill" : asText(field("grant/cpus")),
+                asDuration(field("cpu/seconds")),
+                asCores(field("cpu/peak")),
+                asPercent(field("cpu/efficiency")),
+                asBytes(field("memory/peak_bytes")),
+                asPercent(field("memory/efficiency")),
+                asText(field("cause")),
+                field("measured_by") == "htcondor" ? "HTCondor's" : ""};
       }};
 }
 
 Layout totalsLayout(GroupBy group) {
   const std::string key(nameOf(group));
   constexpr std::array headings{"OWNER", "DAY (UTC)", "SLOT", "GROUP", "HOST", "KIND", "CAUSE"};
-  return {
-      {key, "runs", "wall_seconds", "cpu_seconds", "granted_cpu_seconds", "efficiency", "oom_kills",
-       "memory_peak_bytes", "wasted_core_hours", "memory_efficiency", "wasted_gib_hours",
-       "runs_measured_by_htcondor", "backfill_runs", "backfill_cpu_seconds"},
-      {headings.at(static_cast<std::size_t>(group)), ">RUNS", ">SUM\nWALL", ">SUM\nCPU",
-       ">SUM\nGRANTED", ">CPU\nEFF", ">SUM\nWASTED\nCORE-H", ">MAX\nMEM", ">MEM\nEFF",
-       ">SUM\nWASTED\nGIB-H", ">SUM\nOOM", ">SUM\nBACK-\nFILL"},
-      [key](const Json& sum) -> Strings {
-        return {sum[key].is_null() ? (key == "cause" ? "(unknown)" : "(none)") : asText(sum[key]),
-                asText(sum["runs"]),
-                asDuration(sum["wall_seconds"]),
-                asDuration(sum["cpu_seconds"]),
-                asDuration(sum["granted_cpu_seconds"]),
-                asPercent(sum["efficiency"]),
-                asHours(sum["wasted_core_hours"]),
-                asBytes(sum["memory_peak_bytes"]),
-                asPercent(sum["memory_efficiency"]),
-                asHours(sum["wasted_gib_hours"]),
-                asText(sum["oom_kills"]),
-                asDuration(sum["backfill_cpu_seconds"])};
-      }};
+  return {{key,
+           "runs",
+           "wall_seconds",
+           "cpu_seconds",
+           "granted_cpu_seconds",
+           "efficiency",
+           "oom_kills",
+           "memory_peak_bytes",
+           "wasted_core_hours",
+           "memory_efficiency",
+           "wasted_gib_hours",
+           "runs_measured_by_htcondor",
+           "backfill_runs",
+           "backfill_cpu_seconds",
+           "score_name",
+           "score_hours",
+           "runs_without_score",
+           "gpu_hours",
+           "gpu_efficiency",
+           "kwh"},
+          {headings.at(static_cast<std::size_t>(group)), ">RUNS", ">SUM\nWALL", ">SUM\nCPU",
+           ">SUM\nGRANTED", ">CPU\nEFF", ">SUM\nWASTED\nCORE-H", ">MAX\nMEM", ">MEM\nEFF",
+           ">SUM\nWASTED\nGIB-H", ">SUM\nOOM", ">SUM\nBACK-\nFILL", ">SUM\nSCORE-H", ">SUM\nGPU-H",
+           ">GPU\nEFF", ">SUM\nKWH"},
+          [key](const Json& sum) -> Strings {
+            return {sum[key].is_null() ? (key == "cause" ? "(unknown)" : "(none)")
+                                       : shortened(asText(sum[key]), 40),
+                    asText(sum["runs"]),
+                    asDuration(sum["wall_seconds"]),
+                    asDuration(sum["cpu_seconds"]),
+                    asDuration(sum["granted_cpu_seconds"]),
+                    asPercent(sum["efficiency"]),
+                    asHours(sum["wasted_core_hours"]),
+                    asBytes(sum["memory_peak_bytes"]),
+                    asPercent(sum["memory_efficiency"]),
+                    asHours(sum["wasted_gib_hours"]),
+                    asText(sum["oom_kills"]),
+                    asDuration(sum["backfill_cpu_seconds"]),
+                    asHours(sum["score_hours"]),
+                    asHours(sum["gpu_hours"]),
+                    asPercent(sum["gpu_efficiency"]),
+                    asHours(sum["kwh"])};
+          }};
 }
 
 Layout windowLayout() {
@@ -199,6 +227,7 @@ Layout windowLayout() {
 int history(const Common& common, const SourceOptions& source, HistoryOptions options) {
   Query& query = options.query;
   resolveTimes(query);
+  if (options.apel) return exportToApel(source, query);
   if (query.sort == SortBy::runs && !options.by)
     throw Error("--sort runs is for totals", "add --by owner");
   const bool recent_only = !options.all && !options.by && !query.filters() && !query.limit;
@@ -209,7 +238,7 @@ int history(const Common& common, const SourceOptions& source, HistoryOptions op
                   : options.by    ? totalsLayout(*options.by)
                                   : runLayout(),
                   common.json, options.csv);
-  std::int64_t measured_by_condor = 0;
+  UsageTotals all;
   if (options.windows) {
     const Config config = openNode(common.source);
     for (const Json& window : openHistory(StateDir(config.state_dir), config.ledger).windows(query))
@@ -218,19 +247,18 @@ int history(const Common& common, const SourceOptions& source, HistoryOptions op
     Query every_run = query;
     every_run.limit.reset();
     GroupTotals groups;
-    runs->summarize(every_run, *options.by,
-                    [&](const Summary& run) { groups[run.group].add(run); });
-    for (const Json& row : ranked(groups, nameOf(*options.by), query)) {
-      listing.add(row);
-      measured_by_condor += row["runs_measured_by_htcondor"].get<std::int64_t>();
-    }
+    runs->summarize(every_run, *options.by, [&](const Summary& run) {
+      groups[run.group].add(run);
+      all.add(run);
+    });
+    for (const Json& row : ranked(groups, nameOf(*options.by), query)) listing.add(row);
   } else {
     runs->forEach(query, [&](const Json& record) { listing.add(record); });
   }
   if (listing.finish() == kRecentRuns && recent_only)
     tell(fmt::format("these are the last {}; --all lists every one", kRecentRuns));
-  if (const auto caveat = caveatOf(measured_by_condor)) tell(*caveat);
-  return runs ? tellGaps(runs->gaps()) : 0;
+  for (const std::string& caveat : caveatsOf(all)) tell(caveat);
+  return runs ? tellGaps(runs->gapsSince(query.since)) : 0;
 }
 
 }  // namespace runslot

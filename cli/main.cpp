@@ -176,10 +176,11 @@ class Program {
   }
 
   void addPage() {
-    CLI::App* app = command(&app_, "report", "Write one HTML page of usage and waste",
+    CLI::App* app = command(&app_, "report", "Write one HTML page of what was delivered and wasted",
                             [&] { return report(common_, source_, history_, *output_); });
     app->add_option("-o,--output", output_, "The file to write")->type_name("FILE")->required();
-    addChoice<GroupBy>(app, "--by", history_.by, "Whose waste to rank (default owner)");
+    addChoice<GroupBy>(app, "--by", history_.by,
+                       "Whose figures to rank (default: delivery by group, waste by owner)");
     addFilters(app);
     addSources(app);
   }
@@ -205,6 +206,13 @@ class Program {
         ->excludes("--reverse")
         ->excludes("--pool")
         ->excludes("--ledger");
+    CLI::Option* apel = app->add_flag("--apel", history_.apel,
+                                      "Print a line for APEL for each job that has left a queue")
+                            ->needs("--pool");
+    for (const char* other :
+         {"--csv", "--json", "--limit", "--group", "--status", "--wasteful", "--starved",
+          "--memory", "--cause", "--sort", "--reverse", "--by", "--owner", "--job"})
+      apel->excludes(other);
     CLI::Option* windows =
         app->add_flag("--windows", history_.windows, "List benchmark windows instead");
     for (const char* other :

@@ -31,6 +31,11 @@ void addCounters(Exposition& out, std::map<std::string, double> sums) {
         {"suspended_seconds", "Time that ended runs were paused or frozen."},
         {"throttled_seconds", "Time that a quota held ended runs back."},
         {"oom_kills", "Processes of ended runs that were killed for want of memory."},
+        {"delivered_score_seconds", "The score of ended runs' CPUs, times their active time."},
+        {"runs_without_score", "Ended runs that started while the node had no score."},
+        {"gpu_seconds", "GPUs of ended runs, times their active time."},
+        {"gpu_busy_seconds", "Time in which those GPUs worked for them."},
+        {"joules", "An estimate of the energy of ended runs."},
         {"overflows", "Ended runs that had to share CPUs for want of room."},
         {"windows", "Benchmark windows that have ended."},
         {"window_seconds", "Time that benchmark windows had the node."}}) {
@@ -87,7 +92,13 @@ void addLiveJobs(Exposition& out, const Strings& labels, const std::map<Strings,
         {"cpu_seconds", &LiveSums::cpu_seconds, "CPU time that they have used so far."},
         {"memory_bytes", &LiveSums::memory_bytes, "Their memory, without page cache."},
         {"requested_memory_bytes", &LiveSums::requested_memory_bytes,
-         "The memory that they asked for."}}) {
+         "The memory that they asked for."},
+        {"score", &LiveSums::score, "The score of their CPUs."},
+        {"gpus", &LiveSums::gpus, "Their GPUs."},
+        {"busy_gpus", &LiveSums::busy_gpus,
+         "Those that worked for them, on average since each job's start."},
+        {"gpu_idle_seconds", &LiveSums::gpu_idle_seconds,
+         "The longest that one of those has now been idle."}}) {
     out.family(fmt::format("running_{}", name), help);
     for (const auto& [values, sum] : sums) {
       if (sum.*field) out.sample(labels, values, *rounded(sum.*field, 1e6));
@@ -136,6 +147,9 @@ void addUsage(Exposition& out, const Config& config, const std::vector<Grant>& g
       const Json parts = reading.node.total;
       for (const auto& part : parts.items())
         out.sample("use", part.key(), *rounded(part.value().get<double>(), 1e3));
+      if (reading.node.joules)
+        out.single("node_joules_total", "What the node's power meter has counted.",
+                   std::round(*reading.node.joules));
     }
   } catch (const Error& error) {
     tell(error.what());

@@ -8,6 +8,7 @@
 #include "core/run/records.h"
 #include "core/store/confined.h"
 #include "core/store/machine.h"
+#include "core/usage/delivery.h"
 #include "core/usage/node_time.h"
 
 namespace runslot {
@@ -86,10 +87,17 @@ std::string describeNodeTime(const NodeTime& cores) {
       cores.unowned);
 }
 
+std::string gpuCell(const Json& record) {
+  const Json& gpus = lookup(record, "gpus");
+  const auto is_idle = [](const Json& gpu) { return gpu["verdict"] == "idle"; };
+  if (!gpus.empty() && std::all_of(gpus.begin(), gpus.end(), is_idle)) return "idle";
+  return asPercent(gpuEfficiencyOf(record));
+}
+
 std::string jobTable(const std::vector<RunningJob>& jobs, const Screen& screen) {
   const bool wide = screen.columns >= 100;
-  Table table(
-      {"", "JOB", "OWNER", "STATE", ">CPUS", "OWNS", "BORROWS", ">NOW", ">AVG", ">MEM", ">TIME"});
+  Table table({"", "JOB", "OWNER", "STATE", ">CPUS", "OWNS", "BORROWS", ">NOW", ">AVG", ">MEM",
+               ">GPU", ">TIME"});
   for (const RunningJob& each : jobs) {
     const Grant& grant = each.grant;
     const auto field = [&](const char* path) -> const Json& { return lookup(each.record, path); };
@@ -104,7 +112,8 @@ std::string jobTable(const std::vector<RunningJob>& jobs, const Screen& screen) 
                shortened(grant.own.toString(), 15),
                listable ? borrowed.toString() : counted(borrowed.size(), "CPU"),
                asCores(each.cores), wide ? asCores(field("cpu/average")) : "",
-               asBytes(field("memory/peak_bytes")), wide ? asDuration(field("wall_seconds")) : ""});
+               asBytes(field("memory/peak_bytes")), gpuCell(each.record),
+               wide ? asDuration(field("wall_seconds")) : ""});
   }
   return table.toString();
 }

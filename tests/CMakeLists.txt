@@ -17,3 +17,11 @@ endif()
 
 # For the compiler's warnings and the linter. The arm64 guest builds it for itself.
 add_library(pmu OBJECT job/pmu.cpp)
+
+# packaging/install-dependencies fetches the header. Without it, the tests of NVML are skipped.
+find_path(nvml_folder nvml.h PATHS /opt/runslot-nvml/targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+if(nvml_folder)
+  add_library(nvidia-ml SHARED job/nvml.cpp)
+  target_include_directories(nvidia-ml SYSTEM PRIVATE ${nvml_folder})
+  set_target_properties(nvidia-ml PROPERTIES SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()

@@ -85,6 +85,17 @@ Strings verdictSentences(const Record& record) {
     sentences = {fmt::format("ran as backfill{}",
                              average ? fmt::format(", and used {:.1f} CPUs", *average) : "")};
   if (record.memory.verdict) sentences.push_back(memorySentence(record));
+  for (const Record::GpuUse& gpu : record.gpus) {
+    if (gpu.verdict == GpuVerdict::idle) {
+      sentences.push_back(
+          fmt::format("left {} idle: ask for one GPU less, or check that the program finds it",
+                      printable(gpu.name)));
+    } else if (gpu.verdict == GpuVerdict::wasteful) {
+      sentences.push_back(
+          fmt::format("kept {} busy for only {} of its time", printable(gpu.name),
+                      asPercent(quotient(gpu.busy_seconds, record.activeSeconds()))));
+    }
+  }
   return sentences;
 }
 
@@ -112,6 +123,17 @@ Strings delaySentences(const Record& record) {
                     asDuration(delay), asPercent(std::min(*share, 1.0))));
   }
   return sentences;
+}
+
+std::string describeGpuUse(const Record::GpuUse& gpu, const Figure& active_seconds) {
+  Strings parts{printable(gpu.name),
+                gpu.busy_seconds
+                    ? fmt::format("busy for {} or {}", asDuration(gpu.busy_seconds),
+                                  asPercent(quotient(gpu.busy_seconds, active_seconds)))
+                    : "whose busy time is not known"};
+  if (gpu.peak_memory_bytes) parts.push_back(asBytes(gpu.peak_memory_bytes) + " at most");
+  if (gpu.joules) parts.push_back(asEnergy(*gpu.joules));
+  return fmt::to_string(fmt::join(parts, ", "));
 }
 
 std::string describeDevice(const Record::Device& device) {

@@ -18,6 +18,10 @@ namespace runslot {
 // The lines of a submit file that ask for this.
 [[nodiscard]] Strings submitLines(const Record::Advice& advice);
 
+// "GPU 0, busy for 1m30s or 75%, 2.0G at most, 5.2 Wh"
+[[nodiscard]] std::string describeGpuUse(const Record::GpuUse& gpu,
+                                         const Record::Figure& active_seconds);
+
 // "GPU 0 at 0000:3b:00.0, on NUMA node 1 with its CPUs"
 [[nodiscard]] std::string describeDevice(const Record::Device& device);
 

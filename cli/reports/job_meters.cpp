@@ -1,6 +1,7 @@
 #include "cli/reports/job_meters.h"
 
 #include "core/kernel/memory.h"
+#include "core/usage/delivery.h"
 
 namespace runslot {
 namespace {
@@ -30,13 +31,15 @@ std::optional<JobMeter> meterOf(const StateDir& dir, const std::string& key,
                   run->start->setup.total,
                   reducedTo(run->envelope.cgroup, "cpuacct", true),
                   reducedTo(run->envelope.innermost(), "memory", false),
-                  before != known.end() ? before->second.last : JobReading{}};
+                  before != known.end() ? before->second.last : JobReading{},
+                  run->start->score,
+                  !run->watched_gpus.empty()};
 }
 
 }  // namespace
 
 RUNSLOT_JSON_DEFINE(JobMeter, version, owner, group, requested_memory_bytes, started, setup, cpu,
-                    memory, last);
+                    memory, last, score_per_cpu, has_gpus);
 
 std::vector<LiveJob> readLiveJobs(const StateDir& dir, const std::vector<Grant>& grants,
                                   const JobMeters& known, JobMeters& meters) {
@@ -49,10 +52,14 @@ std::vector<LiveJob> readLiveJobs(const StateDir& dir, const std::vector<Grant>&
     const JobReading reading{toSeconds(uptime() - meter->started),
                              toSeconds(std::max(*cpu - meter->setup, Nanos{})),
                              waiting ? Figure(toSeconds(*waiting)) : std::nullopt};
-    jobs.push_back({grant.run, meter->owner, meter->group, reading,
-                    std::exchange(meter->last, reading),
-                    grant.isBackfill() ? 0 : static_cast<double>(grant.granted_milli) / 1000,
-                    readHeldBytes(meter->memory), meter->requested_memory_bytes});
+    jobs.push_back(
+        {grant.run, meter->owner, meter->group, reading, std::exchange(meter->last, reading),
+         grant.isBackfill() ? 0 : static_cast<double>(grant.granted_milli) / 1000,
+         readHeldBytes(meter->memory), meter->requested_memory_bytes, meter->score_per_cpu});
+    if (const auto sampled = meter->has_gpus ? readStored(dir.liveFile(grant.run)) : std::nullopt) {
+      jobs.back().gpus = sampled->value("gpus", std::vector<Record::GpuUse>{});
+      jobs.back().gpu_efficiency = gpuEfficiencyOf(*sampled);
+    }
     meters.emplace(grant.run, std::move(*meter));
   }
   return jobs;

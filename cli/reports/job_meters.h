@@ -17,6 +17,8 @@ struct JobMeter {
   Cgroup cpu;  // both with only the folders that are read
   Cgroup memory;
   JobReading last;
+  Figure score_per_cpu;
+  bool has_gpus = false;
 };
 RUNSLOT_JSON_DECLARE(JobMeter);
 using JobMeters = std::map<std::string, JobMeter>;

@@ -24,6 +24,14 @@ void addJob(LiveSums& sums, const LiveJob& job) {
   addTo(sums.memory_bytes, job.memory_bytes);
   addTo(sums.requested_memory_bytes, job.requested_memory_bytes);
   addTo(sums.used_cpus, rate(reading.cpu_seconds, before.cpu_seconds));
+  const Figure cpus =
+      job.granted_cpus > 0.0 ? job.granted_cpus : rate(reading.cpu_seconds, before.cpu_seconds);
+  addTo(sums.score, product(job.score_per_cpu, cpus));
+  const auto gpus = static_cast<double>(job.gpus.size());
+  addTo(sums.gpus, gpus);
+  addTo(sums.busy_gpus, product(job.gpu_efficiency, gpus));
+  for (const Record::GpuUse& gpu : job.gpus)
+    sums.gpu_idle_seconds = std::max(sums.gpu_idle_seconds, gpu.idle_seconds);
   if (reading.waiting_seconds)
     addTo(sums.jobs_waiting_for_cpu,
           rate(*reading.waiting_seconds, before.waiting_seconds.value_or(0)));

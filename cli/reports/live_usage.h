@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/base/json.h"
+#include "core/model/record.h"
 #include "core/usage/figure.h"
 
 // What the running jobs use, for the metrics.
@@ -23,12 +23,18 @@ struct LiveJob {
   JobReading reading;
   JobReading before;  // zeros for its first reading
   Figure granted_cpus, memory_bytes, requested_memory_bytes;
+  Figure score_per_cpu;
+  std::vector<Record::GpuUse> gpus;
+  Figure gpu_efficiency;
 };
 
 struct LiveSums {
   Figure jobs, granted_cpus, cpu_seconds, memory_bytes, requested_memory_bytes;
   // Averages since the readings before.
   Figure used_cpus, jobs_waiting_for_cpu;
+  Figure score;
+  Figure gpus = 0, busy_gpus = 0;
+  Figure gpu_idle_seconds = 0;  // the longest
 };
 
 // On one node a label has at most this many values of jobs' own. The other jobs share kOtherLabel.

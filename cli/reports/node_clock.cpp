@@ -1,14 +1,29 @@
 #include "cli/reports/node_clock.h"
 
-namespace runslot {
+#include "core/base/background.h"
 
-RUNSLOT_JSON_DEFINE(NodeClock, boot, time, busy, total);
+namespace runslot {
+namespace {
+
+MeterReading readMeterInTime() {
+  const auto found = findPowerMeter();
+  if (!found) return {};
+  Background<MeterReading> reading;
+  reading.begin([found] { return readMeter(*found); });
+  return reading.take(2s).value_or(MeterReading{});
+}
+
+}  // namespace
+
+RUNSLOT_JSON_DEFINE(NodeClock, boot, time, busy, total, power, joules);
 
 void NodeClock::advance(const JobMeters& before, const std::vector<LiveJob>& jobs,
                         const std::vector<Grant>& grants, History& ledger) {
   const Moment then = std::exchange(time, now());
   const BusyTimes busy_then = std::exchange(busy, readBusyTimes());
+  const MeterReading power_then = std::exchange(power, readMeterInTime());
   if (std::exchange(boot, bootId()) != bootId()) return;
+  addTo(joules, joulesBetween(power_then, power));
   const double length = toSeconds(time.uptime - then.uptime);
 
   // The part of a job's figures that falls in this interval.

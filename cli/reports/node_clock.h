@@ -6,12 +6,15 @@
 
 namespace runslot {
 
-// Sums up where the node's time goes, from one reading of the metrics to the next.
+// Sums up where the node's time goes, and what its power meter counts, from one reading of the
+// metrics to the next.
 struct NodeClock {
   std::string boot;
   Moment time;
   BusyTimes busy;
   NodeTime total;
+  MeterReading power;
+  Figure joules;
 
   // `before` has the jobs of the last reading. The ledger has those that have ended since.
   void advance(const JobMeters& before, const std::vector<LiveJob>& jobs,

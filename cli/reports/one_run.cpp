@@ -80,6 +80,12 @@ class Report {
           part("limit ", "memory/limit_bytes", asBytes), part("OOM kills ", "memory/oom_kills")});
     line("I/O",
          {part("read ", "io/read_bytes", asBytes), part("written ", "io/write_bytes", asBytes)});
+    for (const Record::GpuUse& gpu : typed.gpus)
+      line("GPU use", {describeGpuUse(gpu, typed.activeSeconds())});
+    line("Score", {part("", "score/hours", asHours, " hours"),
+                   part("at ", "score/per_cpu", asText, " ") + part("", "score/name")});
+    if (typed.energy.joules)
+      line("Energy", {asEnergy(*typed.energy.joules), part("an estimate from ", "energy/source")});
     for (const auto& counter : lookup(record_, "counters").items()) {
       const Json& count = lookup(counter.value(), "count");
       line("Counter",

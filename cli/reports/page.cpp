@@ -1,6 +1,5 @@
 #include "cli/reports/page.h"
 
-#include <ctime>
 #include <mustache.hpp>
 
 #include "cli/reports/advice.h"
@@ -16,10 +15,10 @@ namespace {
 
 namespace mustache = kainjow::mustache;
 
-constexpr std::int64_t kMostDaysDrawn = 732;
 constexpr std::size_t kMostDayLabels = 7;
+constexpr std::size_t kMostReceivers = 20;
 
-// What the page says in the same way of CPUs and of memory.
+// What the page says in the same way of CPUs, memory and GPUs.
 struct Resource {
   const char* name;
   const char* unit;
@@ -42,7 +41,27 @@ constexpr std::array kResources{
              [](const UsageTotals& of) { return of.requested_gib_hours; },
              [](const UsageTotals& of) { return of.used_gib_hours; },
              &UsageTotals::wasted_gib_hours, &UsageTotals::memoryEfficiency,
-             &Overview::memory_spread, &Overview::memory_wasters}};
+             &Overview::memory_spread, &Overview::memory_wasters},
+    Resource{
+        "GPU", "GPU-hours", "held", [](const UsageTotals& of) { return of.measured_gpu_hours; },
+        [](const UsageTotals& of) { return of.busy_gpu_hours; }, &UsageTotals::wasted_gpu_hours,
+        &UsageTotals::gpuEfficiency, &Overview::gpu_spread, &Overview::gpu_wasters}};
+
+// What the page says was delivered.
+struct Measure {
+  std::string unit;
+  Figure (*of)(const UsageTotals&);
+};
+
+std::vector<Measure> measuresOf(const UsageTotals& all) {
+  std::string score =
+      all.mixes_scores ? "score" : shortened(printable(all.score_name.value_or("score")), 24);
+  if (score.ends_with("PerCpu") && score != "PerCpu") score.resize(score.size() - 6);
+  return {{score + "-hours", [](const UsageTotals& of) { return of.scoreHours(); }},
+          {"GPU-hours", [](const UsageTotals& of) { return of.gpu_hours; }},
+          {"kWh", [](const UsageTotals& of) { return of.kwh; }},
+          {"CPU-hours", [](const UsageTotals& of) { return quotient(of.cpu_seconds, 3600); }}};
+}
 
 mustache::data templateData(const Json& value) {
   if (value.is_null() || value.is_boolean()) return {value == true};
@@ -73,29 +92,26 @@ double roundTop(double highest) {
   return 10 * power;
 }
 
-// Every date from the first run's to the last run's, or the latest two years of them.
-Strings datesOf(const Overview& overview) {
-  const auto midnight = [](const std::string& date) {
-    std::tm parts{};
-    ::strptime(date.c_str(), "%F", &parts);
-    return std::chrono::seconds(std::clamp<std::time_t>(::timegm(&parts), 0, 7'000'000'000));
-  };
-  Strings dates;
-  if (overview.days.empty()) return dates;
-  const auto last = midnight(overview.days.rbegin()->first);
-  const auto first =
-      std::max(midnight(overview.days.begin()->first), last - (kMostDaysDrawn - 1) * 86400s);
-  for (auto day = first; day <= last; day += 24h) dates.push_back(rfc3339(day).substr(0, 10));
-  return dates;
+std::string dateOf(std::int64_t day) { return rfc3339(day * 24h).substr(0, 10); }
+
+// Every day from the first run's to the last run's, or the latest two years of them.
+std::vector<std::int64_t> daysOf(const Overview& overview) {
+  std::vector<std::int64_t> days;
+  if (overview.days.empty()) return days;
+  const std::int64_t last = overview.days.rbegin()->first;
+  for (auto day = std::max(overview.days.begin()->first, last + 1 - Overview::kMostDays);
+       day <= last; ++day)
+    days.push_back(day);
+  return days;
 }
 
 Json dayChart(const Overview& overview, const Resource& resource) {
-  const Strings dates = datesOf(overview);
-  const auto totalsOn = [&](const std::string& date) {
+  const std::vector<std::int64_t> dates = daysOf(overview);
+  const auto totalsOn = [&](std::int64_t date) {
     return overview.days.contains(date) ? overview.days.at(date) : UsageTotals{};
   };
   Figure highest = 0;
-  for (const std::string& date : dates)
+  for (const std::int64_t date : dates)
     highest = std::max(
         {highest, resource.held_hours(totalsOn(date)), resource.used_hours(totalsOn(date))});
   const double top = roundTop(*highest);
@@ -103,12 +119,12 @@ Json dayChart(const Overview& overview, const Resource& resource) {
   const double step = 100.0 / static_cast<double>(std::max<std::size_t>(dates.size(), 7));
   const double margin = (100 - step * static_cast<double>(dates.size())) / 2;
   Json bars = Json::array();
-  for (const std::string& date : dates) {
+  for (const std::int64_t date : dates) {
     const UsageTotals totals = totalsOn(date);
     const double middle = margin + step * (static_cast<double>(bars.size()) + 0.5);
     const double width = dates.size() > 100 ? step : 0.8 * step;
     const bool labelled = bars.size() % ((dates.size() + kMostDayLabels - 1) / kMostDayLabels) == 0;
-    bars.push_back({{"date", date},
+    bars.push_back({{"date", dateOf(date)},
                     {"labelled", labelled},
                     {"middle", middle},
                     {"left", middle - width / 2},
@@ -177,6 +193,54 @@ Json wastingRuns(const std::vector<Overview::Waster>& wasters, const Resource& r
   return rows;
 }
 
+Json deliveryCells(const std::vector<Measure>& measures, const UsageTotals& totals,
+                   const UsageTotals& before) {
+  Json cells = Json::array();
+  for (const Measure& measure : measures) {
+    const Figure growth = quotient(measure.of(totals), measure.of(before));
+    cells.push_back(
+        {{"unit", measure.unit},
+         {"now", asHours(measure.of(totals))},
+         {"before", asHours(measure.of(before))},
+         {"change",
+          growth ? Json(fmt::format("{:+.0f}%", std::round(100 * (*growth - 1)) + 0.0)) : Json()}});
+  }
+  return cells;
+}
+
+Json delivery(const Overview& overview, GroupBy group) {
+  const std::vector<Measure> measures = measuresOf(overview.all);
+  GroupTotals receivers = overview.delivered;
+  GroupTotals before = overview.period_before ? overview.delivered_before : GroupTotals{};
+  for (const auto& receiver : before) receivers[receiver.first];
+  std::vector<std::pair<std::optional<std::string>, UsageTotals>> ranked(receivers.begin(),
+                                                                         receivers.end());
+  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& one, const auto& other) {
+    return std::tie(one.second.score_hours, one.second.cpu_seconds) >
+           std::tie(other.second.score_hours, other.second.cpu_seconds);
+  });
+  Json rows = Json::array();
+  for (const auto& [name, totals] : ranked) {
+    if (rows.size() == kMostReceivers) break;
+    rows.push_back({{"name", shortened(printable(name.value_or("(none)")), 40)},
+                    {"runs", asCount(totals.runs)},
+                    {"unscored", asCount(totals.runs_without_score)},
+                    {"cells", deliveryCells(measures, totals, before[name])}});
+  }
+  const auto& earlier = overview.period_before;
+  const auto time = [](Nanos since_epoch) {
+    return rfc3339(since_epoch).substr(0, 16).replace(10, 1, " ");
+  };
+  return {{"receiver", overview.delivery_by_accounting_group ? GroupBy::group : group},
+          {"compared",
+           earlier ? Json(fmt::format("from {} to {}", time(earlier->since), time(earlier->until)))
+                   : Json()},
+          {"totals",
+           deliveryCells(measures, overview.all, earlier ? overview.all_before : UsageTotals{})},
+          {"rows", rows},
+          {"more", ranked.size() > rows.size() ? Json(ranked.size() - rows.size()) : Json()}};
+}
+
 Json causeRows(const Overview& overview) {
   std::vector<std::pair<Cause, UsageTotals>> causes(overview.causes.begin(), overview.causes.end());
   std::stable_sort(causes.begin(), causes.end(), [](const auto& one, const auto& other) {
@@ -212,6 +276,7 @@ std::string renderPage(const Overview& overview, const PageHeading& heading) {
   const UsageTotals& all = overview.all;
   Json resources = Json::array();
   for (const Resource& resource : kResources) {
+    if (resource.wasters == &Overview::gpu_wasters && !all.gpu_hours) continue;
     resources.push_back({{"resource", resource.name},
                          {"unit", resource.unit},
                          {"held", resource.held},
@@ -228,8 +293,8 @@ std::string renderPage(const Overview& overview, const PageHeading& heading) {
   }
   Json period;
   if (!overview.days.empty()) {
-    const std::string& first = overview.days.begin()->first;
-    const std::string& last = overview.days.rbegin()->first;
+    const std::string first = dateOf(overview.days.begin()->first);
+    const std::string last = dateOf(overview.days.rbegin()->first);
     period = first == last ? "on " + first : fmt::format("from {} to {}", first, last);
   }
   const Json page{{"source", heading.source},
@@ -243,7 +308,8 @@ std::string renderPage(const Overview& overview, const PageHeading& heading) {
                   {"runs", asCount(all.runs)},
                   {"one_run", all.runs == 1},
                   {"oom_kills", asCount(all.oom_kills)},
-                  {"caveat", caveatOf(all.runs_measured_by_condor)},
+                  {"caveats", caveatsOf(all)},
+                  {"delivery", delivery(overview, heading.group)},
                   {"has_causes", !overview.causes.empty()},
                   {"causes", causeRows(overview)},
                   {"resources", resources}};

@@ -16,6 +16,9 @@ const char* totalsFieldOf(SortBy sort) {
     case SortBy::memory_efficiency: return "memory_efficiency";
     case SortBy::wasted_memory: return "wasted_gib_hours";
     case SortBy::oom: return "oom_kills";
+    case SortBy::score: return "score_hours";
+    case SortBy::gpu: return "gpu_hours";
+    case SortBy::energy: return "kwh";
     default: return nullptr;
   }
 }
@@ -35,14 +38,24 @@ std::vector<Json> ranked(const GroupTotals& groups, std::string_view key, const 
   return rows;
 }
 
-std::optional<std::string> caveatOf(std::int64_t runs_measured_by_condor) {
-  if (runs_measured_by_condor == 0) return std::nullopt;
-  return fmt::format(
-      "{} without runslot's figures {} by HTCondor's own, which miss the last seconds of CPU time, "
-      "and give no "
-      "memory efficiency",
-      counted(static_cast<double>(runs_measured_by_condor), "run"),
-      runs_measured_by_condor == 1 ? "counts" : "count");
+Strings caveatsOf(const UsageTotals& all) {
+  const auto runs = [](std::int64_t count) { return counted(static_cast<double>(count), "run"); };
+  Strings caveats;
+  if (all.runs_measured_by_condor > 0) {
+    caveats.push_back(fmt::format(
+        "{} without runslot's figures {} by HTCondor's own, which miss the last seconds of CPU "
+        "time, and give no memory efficiency",
+        runs(all.runs_measured_by_condor), all.runs_measured_by_condor == 1 ? "counts" : "count"));
+  }
+  if (all.mixes_scores) {
+    caveats.emplace_back(
+        "the runs have scores of different names, which cannot be added up; choose a time or a set "
+        "of nodes with one usage.score");
+  } else if (all.score_hours && all.runs_without_score > 0) {
+    caveats.push_back(fmt::format("the score-hours leave out {} for which no score is known",
+                                  runs(all.runs_without_score)));
+  }
+  return caveats;
 }
 
 }  // namespace runslot

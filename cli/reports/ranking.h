@@ -14,7 +14,7 @@ using GroupTotals = std::map<std::optional<std::string>, UsageTotals>;
 [[nodiscard]] std::vector<Json> ranked(const GroupTotals& groups, std::string_view key,
                                        const Query& query);
 
-// A sentence for totals that rest partly on HTCondor's figures, or nothing.
-[[nodiscard]] std::optional<std::string> caveatOf(std::int64_t runs_measured_by_condor);
+// Sentences for totals that rest partly on HTCondor's figures, or lack the score of some runs.
+[[nodiscard]] Strings caveatsOf(const UsageTotals& all);
 
 }  // namespace runslot

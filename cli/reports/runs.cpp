@@ -34,6 +34,13 @@ void listGathered(History ledger, const Query& query, const Runs::Visit& visit) 
   });
 }
 
+// A history has the newest first. That is in the order of leaving the queue, which is nearly that
+// of the runs' ends.
+std::optional<std::int64_t> mostAdsFor(const Query& query) {
+  if (!query.limit || query.sort != SortBy::time || query.filters()) return std::nullopt;
+  return std::min<std::int64_t>(*query.limit, 1 << 29) + 1000;
+}
+
 class NodeRuns : public Runs {
  public:
   explicit NodeRuns(History ledger) : ledger_(std::move(ledger)) {}
@@ -65,17 +72,25 @@ class PoolRuns : public Runs {
                              : counted(static_cast<double>(names.size()), "schedd");
   }
   [[nodiscard]] Strings gaps() const override { return schedds_.gaps(); }
+  [[nodiscard]] Strings lostSince(const std::string& time) override {
+    return schedds_.rotatedPast(time);
+  }
 
  private:
   History read(const Query& query, decltype(&RunWriter::add) add) {
     return gather([&](RunWriter& writer) {
       std::int64_t count = 0;
       // The keys are our own, so that no ad can hide another by naming its run.
-      schedds_.readHistory(query, [&](const Json& record) {
-        const std::string_view mark =
-            lookup(record, "measured_by") == "htcondor" ? kMeasuredByCondor : "";
-        (writer.*add)(fmt::format("{}{:012}", mark, ++count), record, {});
-      });
+      const Nanos time = now().since_epoch;
+      schedds_.readJobs(constraintOf(query), mostAdsFor(query),
+                        [&](const JobAd& ad, const std::vector<JobAd>& epochs) {
+                          for (const Json& record : runsOfJob(ad, epochs, time)) {
+                            const std::string_view mark =
+                                lookup(record, "measured_by") == "htcondor" ? kMeasuredByCondor
+                                                                            : "";
+                            (writer.*add)(fmt::format("{}{:012}", mark, ++count), record, {});
+                          }
+                        });
     });
   }
 
@@ -106,6 +121,13 @@ class CopiedRuns : public Runs {
 };
 
 }  // namespace
+
+Strings Runs::gapsSince(const std::optional<std::string>& time) {
+  const Strings lost = time ? lostSince(*time) : Strings{};
+  Strings all = gaps();
+  all.insert(all.end(), lost.begin(), lost.end());
+  return all;
+}
 
 std::unique_ptr<Runs> runsOfNode(History ledger) {
   return std::make_unique<NodeRuns>(std::move(ledger));

@@ -34,6 +34,10 @@ class Runs {
   [[nodiscard]] virtual std::string description() const = 0;
   // What could not be read, each with its remedy. Ask for it last.
   [[nodiscard]] virtual Strings gaps() const { return {}; }
+  // The parts of the source that have dropped runs from this time on.
+  [[nodiscard]] virtual Strings lostSince(const std::string& /*time*/) { return {}; }
+  // Both together.
+  [[nodiscard]] Strings gapsSince(const std::optional<std::string>& time);
 };
 
 [[nodiscard]] std::unique_ptr<Runs> runsOfNode(History ledger);

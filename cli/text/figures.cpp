@@ -51,6 +51,10 @@ std::string asHours(const Json& hours) {
                                      : 4);
 }
 
+std::string asEnergy(double joules) {
+  return joules < 3.6e6 ? asHours(joules / 3600) + " Wh" : asHours(joules / 3.6e6) + " kWh";
+}
+
 std::string asCores(const Json& cores) {
   return cores.is_number() ? fmt::format("{:.2f}", cores.get<double>()) : "-";
 }

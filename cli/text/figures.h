@@ -14,6 +14,7 @@ namespace runslot {
 [[nodiscard]] std::string asBytes(const Json& bytes);       // "1.5G", in powers of 1024
 [[nodiscard]] std::string asHours(const Json& hours);       // "0.0031", "12.5", "1,250"
 [[nodiscard]] std::string asCount(const Json& count);       // "1,250"
+[[nodiscard]] std::string asEnergy(double joules);          // "0.25 Wh", "12.5 kWh"
 [[nodiscard]] std::string asCores(const Json& cores);
 [[nodiscard]] std::string asPercent(const Json& share);
 // An RFC 3339 time in the local zone, by strftime's format.

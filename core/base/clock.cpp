@@ -31,6 +31,15 @@ timespec toTimespec(Nanos duration) {
   return {duration / 1s, (duration % 1s).count()};
 }
 
+Nanos sinceEpochOf(const std::string& rfc3339) {
+  std::tm parts{};
+  const char* fraction = ::strptime(rfc3339.c_str(), "%FT%T", &parts);
+  if (fraction == nullptr) return {};
+  // Nanoseconds last until the year 2262.
+  const std::time_t seconds = std::clamp<std::time_t>(::timegm(&parts), 0, 9'000'000'000);
+  return seconds * 1s + fromSeconds(std::clamp(std::strtod(fraction, nullptr), 0.0, 1.0));
+}
+
 std::string rfc3339(Nanos since_epoch) {
   // Not gmtime(), which would load the time zone files.
   using namespace std::chrono;

@@ -27,6 +27,9 @@ struct Moment {
 // UTC with milliseconds, so that the text sorts as the time does.
 [[nodiscard]] std::string rfc3339(Nanos since_epoch);
 
+// The reverse. Zero for any other text.
+[[nodiscard]] Nanos sinceEpochOf(const std::string& rfc3339);
+
 // Polls at growing intervals. False if `done` still does not hold after `limit`.
 template <typename Condition>
 bool waitUntil(Nanos limit, Condition done) {

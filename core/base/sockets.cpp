@@ -43,9 +43,9 @@ std::optional<Connection> acceptConnection(const UniqueFd& listener) {
   return connection;
 }
 
-std::array<UniqueFd, 2> socketPair() {
+std::array<UniqueFd, 2> socketPair(int type) {
   std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+  if (::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throwErrno("create", "a socket");
   return {UniqueFd(ends[0]), UniqueFd(ends[1])};
 }

@@ -24,7 +24,7 @@ struct Connection {
 // Never waits.
 [[nodiscard]] std::optional<Connection> acceptConnection(const UniqueFd& listener);
 
-[[nodiscard]] std::array<UniqueFd, 2> socketPair();
+[[nodiscard]] std::array<UniqueFd, 2> socketPair(int type = SOCK_STREAM);
 
 void sendDescriptor(const UniqueFd& socket, int fd);
 // Invalid if the other end closes without sending one.

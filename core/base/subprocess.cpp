@@ -198,6 +198,7 @@ Captured captureLines(const Strings& argv, Nanos patience,
     std::string_view rest = text.append(block.data(), static_cast<std::size_t>(size));
     while (rest.find('\n') != std::string_view::npos) take(takeUntil(rest, '\n'));
     text.erase(0, text.size() - rest.size());
+    text.resize(std::min(text.size(), block.size()));  // a longer line loses its middle
   }
   ::kill(pid, SIGKILL);
   reap(pid);

@@ -8,12 +8,13 @@
 #include <cstring>
 
 #include "core/condor/packed_record.h"
+#include "core/usage/delivery.h"
 
 namespace runslot {
 namespace {
 
 // Each metric, and the field of the record that it carries.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kUsageFields{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kUsageFields{{
     {"RunslotCpuSeconds", "cpu/seconds"},
     {"RunslotUserCpuSeconds", "cpu/user_seconds"},
     {"RunslotSysCpuSeconds", "cpu/system_seconds"},
@@ -22,6 +23,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kUsageFie
     {"RunslotSuspendedSeconds", "suspended_seconds"},
     {"RunslotMemoryPeakBytes", "memory/peak_bytes"},
     {"RunslotAdvisedCpus", "advice/cpus"},
+    {"RunslotScoreHours", "score/hours"},
+    {"RunslotJoules", "energy/joules"},
     {"Cpus", "cpu/average"},
 }};
 constexpr std::string_view kReceiptMetric = "RunslotReceipt";
@@ -32,7 +35,33 @@ constexpr std::string_view kFinalMetric = "RunslotFinal";
 constexpr std::string_view kCauseMetric = "RunslotCause";
 // In MiB, as request_memory is.
 constexpr std::string_view kAdvisedMemoryMetric = "RunslotAdvisedMemory";
+// The share of the time in which its GPUs were busy, the longest that one has now been idle, and
+// the most memory that it has had on one.
+constexpr std::string_view kGpuBusyMetric = "RunslotGpuBusy";
+constexpr std::string_view kGpuIdleMetric = "RunslotGpuIdleSeconds";
+constexpr std::string_view kGpuMemoryMetric = "RunslotGpuMemoryPeakBytes";
 constexpr std::string_view kRecordMetric = "RunslotRecord";
+
+// A trace of a job's energy would tell its owner what the node's other jobs do.
+void dropEnergy(Json& record) {
+  record.erase("energy");
+  for (Json& gpu : record["gpus"]) gpu.erase("joules");
+}
+
+void addGpuFigures(Json& figures, const Json& record) {
+  const Json& gpus = lookup(record, "gpus");
+  if (gpus.empty()) return;
+  Figure idle;
+  Record::Count memory;
+  for (const Json& gpu : gpus) {
+    idle = std::max(idle, lookupAs<double>(gpu, "idle_seconds"));
+    memory = std::max(memory, lookupAs<std::uint64_t>(gpu, "peak_memory_bytes"));
+  }
+  // A policy must not go on to act on a figure that the driver no longer gives.
+  figures[fmt::format("{}Usage", kGpuBusyMetric)] = rounded(gpuEfficiencyOf(record)).value_or(-1);
+  figures[fmt::format("{}Usage", kGpuIdleMetric)] = idle.value_or(0);
+  if (memory) figures[fmt::format("{}Usage", kGpuMemoryMetric)] = *memory;
+}
 
 }  // namespace
 
@@ -64,7 +93,7 @@ bool isSlotName(std::string_view name) { return name.size() < 64 && isPlainWord(
 Strings usageMetrics() {
   Strings names;
   for (const auto name : {kReceiptMetric, kTimeMetric, kRecordMetric, kFinalMetric, kCauseMetric,
-                          kAdvisedMemoryMetric})
+                          kAdvisedMemoryMetric, kGpuBusyMetric, kGpuIdleMetric, kGpuMemoryMetric})
     names.emplace_back(name);
   for (const auto& field : kUsageFields) names.emplace_back(field.first);
   return names;
@@ -93,10 +122,12 @@ std::uint64_t killSignalsIn(std::string_view job_ad) {
   return signals;
 }
 
-std::string usageLines(const Json& record, Nanos now_since_epoch, std::string_view receipt) {
+std::string usageLines(Json record, Nanos now_since_epoch, std::string_view receipt) {
+  if (receipt.empty()) dropEnergy(record);
   Json figures{{fmt::format("{}Usage", kTimeMetric), now_since_epoch / 1s},
                {fmt::format("{}Usage", kFinalMetric), receipt.empty() ? 0 : 1},
                {fmt::format("{}Usage", kRecordMetric), packRecord(record)}};
+  addGpuFigures(figures, record);
   // An attribute that we left out would keep an earlier value.
   figures[fmt::format("{}Usage", kCauseMetric)] =
       lookupAs<std::string>(record, "cause").value_or("");

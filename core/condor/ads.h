@@ -29,8 +29,7 @@ namespace runslot {
 [[nodiscard]] std::uint64_t killSignalsIn(std::string_view job_ad);
 
 // A run's figures as attributes. Those of a job that still runs have no receipt.
-[[nodiscard]] std::string usageLines(const Json& record, Nanos now_since_epoch,
-                                     std::string_view receipt);
+[[nodiscard]] std::string usageLines(Json record, Nanos now_since_epoch, std::string_view receipt);
 
 // The usage in an ad that is not ours, such as that of GPUs. Only numbers are kept, since a line
 // that the starter cannot parse would hide all that follows it.

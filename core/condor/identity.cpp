@@ -66,12 +66,15 @@ Job identifyCondorJob(const CondorMarks& marks) {
   return job;
 }
 
-std::optional<std::string> groupIn(std::string_view accounting_group, std::string_view owner) {
-  // An owner's name may have dots of its own.
-  const std::size_t end = accounting_group == owner ? 0
-                          : accounting_group.ends_with(fmt::format(".{}", owner))
-                              ? accounting_group.size() - owner.size() - 1
-                              : accounting_group.rfind('.');
+std::optional<std::string> groupIn(std::string_view accounting_group, const Strings& users) {
+  // A user's name may have dots of its own.
+  std::size_t end = accounting_group.rfind('.');
+  for (const std::string& user : users) {
+    if (accounting_group == user) return std::nullopt;
+    if (!accounting_group.ends_with('.' + user)) continue;
+    end = accounting_group.size() - user.size() - 1;
+    break;
+  }
   if (end == 0 || end == std::string_view::npos) return std::nullopt;
   return std::string(accounting_group.substr(0, end));
 }
@@ -84,7 +87,7 @@ std::string startdAddressIn(std::string_view inherit) {
 Strings slotQuery(const std::string& address, const std::string& slot) {
   const auto tool = findProgram("condor_status");
   if (!tool) throw Error("this host has no condor_status", "install HTCondor's tools");
-  // One value a line. The job's owner chooses the last, which so cannot pass for another.
+  // One value a line. The job's owner chooses the last two, which so cannot pass for another.
   return {*tool,
           "-direct",
           address,
@@ -97,7 +100,8 @@ Strings slotQuery(const std::string& address, const std::string& slot) {
           "JobId",
           "RemoteOwner",
           "GlobalJobId",
-          "AccountingGroup"};
+          "AccountingGroup",
+          "AcctGroupUser"};
 }
 
 SlotAd parseSlotAd(std::string_view answer, const std::string& slot) {
@@ -117,7 +121,8 @@ SlotAd parseSlotAd(std::string_view answer, const std::string& slot) {
   if (!(ad.job.id = next())) return {};
   if (const auto owner = next()) ad.job.owner = withoutDomain(*owner);
   ad.job.global_id = next();
-  ad.job.group = groupIn(withoutDomain(next().value_or("")), ad.job.owner.value_or(""));
+  const std::string group = withoutDomain(next().value_or(""));
+  ad.job.group = groupIn(group, {next().value_or(""), ad.job.owner.value_or("")});
   return ad;
 }
 

@@ -34,9 +34,10 @@ struct CondorMarks {
 // Reads nothing in the job's sandbox, and never fails: what it cannot learn stays absent.
 [[nodiscard]] Job identifyCondorJob(const CondorMarks& marks);
 
-// The group in an AccountingGroup such as "physics.higgs.alice", which ends with a user.
+// The group in an AccountingGroup such as "physics.higgs.alice", which ends with a user. That is
+// the first of `users` that fits, or else its last word.
 [[nodiscard]] std::optional<std::string> groupIn(std::string_view accounting_group,
-                                                 std::string_view owner);
+                                                 const Strings& users);
 
 // What the startd says of a slot. It has its own copy of the job's ad, from before the job came.
 struct SlotAd {

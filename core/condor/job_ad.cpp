@@ -15,6 +15,10 @@ constexpr std::array<std::string_view, 8> kQueueStates{"",          "idle", "run
                                                        "completed", "held", "running", "suspended"};
 constexpr int kHeldStatus = 5;
 constexpr int kHeldForMemory = 34;
+constexpr int kParallelUniverse = 11;
+constexpr std::size_t kLongestName = 256;
+// HTCondor's CPU time has a container's set-up in it. So much more than ours is no more.
+constexpr double kSetUpSeconds = 0.5;
 
 // HTCondor's CPU figures lack the last few seconds, so they cannot judge a shorter run.
 constexpr double kShortestJudgedRun = 60;
@@ -39,8 +43,19 @@ std::string_view queueStateOf(const JobAd& ad) {
   return status < kQueueStates.size() ? kQueueStates[status] : "";
 }
 
+// The epoch history gets the ad as a run ends, while its status is still that of a running job.
 bool isOnANode(const JobAd& ad) {
-  return queueStateOf(ad) == "running" || queueStateOf(ad) == "suspended";
+  return !ad.number(Attribute::epoch_written) &&
+         (queueStateOf(ad) == "running" || queueStateOf(ad) == "suspended");
+}
+
+// Such a job's ad has our figures of its first rank alone, and HTCondor's CPU time of all.
+bool isParallel(const JobAd& ad) { return ad.number(Attribute::universe) == kParallelUniverse; }
+
+Figure condorsCpuSeconds(const JobAd& ad) {
+  const Figure user = ad.number(Attribute::user_cpu);
+  const Figure system = ad.number(Attribute::system_cpu);
+  return user && system ? Figure(*user + *system) : std::nullopt;
 }
 
 bool ranOnce(const JobAd& ad) { return ad.number(Attribute::starts).value_or(1) <= 1; }
@@ -67,6 +82,10 @@ Record condorsRecord(const JobAd& ad, Nanos now_since_epoch) {
       .started = asTime(started),
       .recorded = asTime(ad.number(Attribute::status_since)).value_or(rfc3339(now_since_epoch))};
   record.grant.cpus = firstNumber(ad, Attribute::cpus, Attribute::requested_cpus);
+  if (isParallel(ad)) {
+    record.grant.requested_cpus = record.grant.cpus;
+    record.grant.cpus = product(record.grant.cpus, ad.number(Attribute::hosts).value_or(1));
+  }
   record.memory.requested_bytes =
       toCount(firstNumber(ad, Attribute::memory_mib, Attribute::requested_memory_mib), 1 << 20);
   if (!started && !(ad.number(Attribute::starts) > 0.0)) return record;
@@ -77,6 +96,8 @@ Record condorsRecord(const JobAd& ad, Nanos now_since_epoch) {
   } else {
     record.status = Status::finished;
     record.wall_seconds = ad.number(Attribute::last_wall);
+    if (const Figure written = ad.number(Attribute::epoch_written); written && started)
+      record.wall_seconds = std::max(*written - *started, 0.0);
     if (!record.wall_seconds && ranOnce(ad)) record.wall_seconds = ad.number(Attribute::wall);
     if (started && record.wall_seconds) record.ended = asTime(*started + *record.wall_seconds);
   }
@@ -88,11 +109,6 @@ Record condorsRecord(const JobAd& ad, Nanos now_since_epoch) {
   }
   if (ranOnce(ad))
     record.suspended_seconds = std::min(ad.number(Attribute::suspended), record.wall_seconds);
-  record.cpu.user_seconds = ad.number(Attribute::user_cpu);
-  record.cpu.system_seconds = ad.number(Attribute::system_cpu);
-  if (record.cpu.user_seconds && record.cpu.system_seconds)
-    record.cpu.seconds = *record.cpu.user_seconds + *record.cpu.system_seconds;
-  record.cpu.average = rounded(quotient(record.cpu.seconds, record.activeSeconds()));
   // It is the highest of a few samples, and so no ground for a verdict.
   record.memory.peak_bytes = toCount(ad.number(Attribute::resident_kib), 1024);
   if (wasHeldForMemory(ad)) {
@@ -102,13 +118,45 @@ Record condorsRecord(const JobAd& ad, Nanos now_since_epoch) {
   return record;
 }
 
+// Null for what only a node knows.
+Json withCondorsFields(const Record& record) {
+  Json json = record;
+  for (const char* field : {"run", "id", "uid"}) json[field] = nullptr;
+  for (Json& granted : json["grant"]) granted = nullptr;
+  json["grant"]["cpus"] = record.grant.cpus;
+  json["grant"]["requested_cpus"] = record.grant.requested_cpus;
+  return json;
+}
+
+// The one place that says which CPU time of a run is true. HTCondor's lacks the last seconds. Ours
+// is exact, but if the last handover failed it is an earlier one. Neither can be too high, so it is
+// the higher. docs/htcondor.md has the same as a ClassAd expression. True if it is ours.
+bool takeCpuTime(const JobAd& ad, const Record::Cpu& ours, Record& record) {
+  const Figure condors = condorsCpuSeconds(ad);
+  const bool is_ours = ours.seconds && !(condors > *ours.seconds + kSetUpSeconds);
+  const Figure seconds = is_ours ? ours.seconds : condors;
+  if ((record.started || record.status == Status::finished) && seconds != record.cpu.seconds) {
+    record.cpu.seconds = seconds;
+    record.cpu.user_seconds = is_ours ? ours.user_seconds : ad.number(Attribute::user_cpu);
+    record.cpu.system_seconds = is_ours ? ours.system_seconds : ad.number(Attribute::system_cpu);
+    record.cpu.average = rounded(quotient(seconds, record.activeSeconds()));
+    record.cpu.efficiency = rounded(quotient(record.cpu.average, record.grant.cpus));
+  }
+  return is_ours;
+}
+
 // Release 0.1.0 sends these few figures, and no record.
+Record::Cpu singleCpuFigures(const JobAd& ad) {
+  return {.seconds = ad.number(Attribute::our_cpu),
+          .user_seconds = ad.number(Attribute::our_user_cpu),
+          .system_seconds = ad.number(Attribute::our_system_cpu),
+          .average = ad.number(Attribute::our_average),
+          .peak = ad.number(Attribute::our_peak)};
+}
+
 void takeSingleFigures(const JobAd& ad, Record& record) {
-  record.cpu = {.seconds = ad.number(Attribute::our_cpu),
-                .user_seconds = ad.number(Attribute::our_user_cpu),
-                .system_seconds = ad.number(Attribute::our_system_cpu),
-                .average = ad.number(Attribute::our_average),
-                .peak = ad.number(Attribute::our_peak)};
+  record.cpu = singleCpuFigures(ad);
+  record.cpu.efficiency = rounded(quotient(record.cpu.average, record.grant.cpus));
   record.suspended_seconds = ad.number(Attribute::our_suspended);
   record.memory.peak_bytes = toCount(ad.number(Attribute::our_memory_peak));
   // HTCondor's wall time includes the transfers.
@@ -117,17 +165,52 @@ void takeSingleFigures(const JobAd& ad, Record& record) {
     record.wall_seconds = rounded(*active + record.suspended_seconds.value_or(0), 1e6);
 }
 
+// The runs before the latest that have no ad of their own, taken together, or null. `known` has the
+// others.
+Json remainingRuns(const JobAd& ad, const std::vector<const JobAd*>& known, const Json& latest) {
+  Record record{.kind = latest["kind"], .status = Status::finished, .recorded = latest["recorded"]};
+  double wall =
+      ad.number(Attribute::wall).value_or(0) - ad.number(Attribute::last_wall).value_or(0);
+  double user = ad.number(Attribute::all_user_cpu).value_or(0);
+  double system = ad.number(Attribute::all_system_cpu).value_or(0);
+  for (const JobAd* run : known) {
+    if (run != &ad) wall -= condorsRecord(*run, {}).wall_seconds.value_or(0);
+    user -= run->number(Attribute::user_cpu).value_or(0);
+    system -= run->number(Attribute::system_cpu).value_or(0);
+  }
+  if (wall <= 0 && user <= 0 && system <= 0) return {};
+  record.wall_seconds = std::max(wall, 0.0);
+  record.cpu = {std::max(user, 0.0) + std::max(system, 0.0), std::max(user, 0.0),
+                std::max(system, 0.0)};
+  record.cpu.average = rounded(quotient(record.cpu.seconds, record.wall_seconds));
+  record.grant.cpus = condorsRecord(ad, {}).grant.cpus;
+  record.cpu.efficiency = rounded(quotient(record.cpu.average, record.grant.cpus));
+  if (const Figure first = ad.number(Attribute::first_started)) {
+    record.started = asTime(first);
+    record.ended = asTime(*first + *record.wall_seconds);
+  }
+  Json json = withCondorsFields(record);
+  json["job"] = latest["job"];
+  json["job"]["starts"] = json["job"]["slot"] = json["host"] = nullptr;
+  json["measured_by"] = "htcondor";
+  return json;
+}
+
 void takeNames(const JobAd& ad, Record& record) {
   Record::Names& job = record.job;
+  const auto name = [&](Attribute attribute) -> Record::Text {
+    const auto text = ad.text(attribute);
+    return text ? text->substr(0, kLongestName) : text;
+  };
   job = {.scheduler = "htcondor",
-         .owner = ad.text(Attribute::owner),
-         .global_id = ad.text(Attribute::global_id)};
+         .owner = name(Attribute::owner),
+         .global_id = name(Attribute::global_id)};
   if (ad.number(Attribute::cluster) && ad.number(Attribute::proc))
     job.id =
         fmt::format("{:.0f}.{:.0f}", *ad.number(Attribute::cluster), *ad.number(Attribute::proc));
-  job.group = groupIn(ad.text(Attribute::accounting_group).value_or(""), job.owner.value_or(""));
-  const std::string place =
-      ad.text(Attribute::host).value_or(ad.text(Attribute::last_host).value_or(""));
+  job.group = groupIn(name(Attribute::accounting_group).value_or(""),
+                      {name(Attribute::group_user).value_or(""), job.owner.value_or("")});
+  const std::string place = name(Attribute::host).value_or(name(Attribute::last_host).value_or(""));
   record.host = place.substr(place.rfind('@') + 1);
   if (place.find('@') != std::string::npos) job.slot = place.substr(0, place.find('@'));
 }
@@ -169,30 +252,61 @@ Json recordOfAd(const JobAd& ad, Nanos now_since_epoch) {
   const bool current = oursAreOfLatestRun(ad);
   const auto sent = unpackRecord(current ? ad.text(Attribute::our_record).value_or("") : "");
   // If the last figures never came, as from a node that crashed, HTCondor's know more of the end.
-  const bool whole = sent && (sent->ended || isOnANode(ad));
-  const bool partly = !sent && current && ad.number(Attribute::our_cpu);
+  const bool whole = sent && (sent->ended || isOnANode(ad)) && !isParallel(ad);
   Record record = whole ? *sent : condorsRecord(ad, now_since_epoch);
-  if (whole) {
-    if (record.ended) record.status = Status::finished;
-  } else {
-    if (partly) takeSingleFigures(ad, record);
-    record.cpu.efficiency = rounded(quotient(record.cpu.average, record.grant.cpus));
-    if (partly || record.activeSeconds() >= kShortestJudgedRun) diagnose(record);
-  }
+  if (whole && record.ended) record.status = Status::finished;
+  const bool is_ours = takeCpuTime(ad,
+                                   sent      ? sent->cpu
+                                   : current ? singleCpuFigures(ad)
+                                             : Record::Cpu{},
+                                   record);
+  const bool partly = is_ours && !sent && !isParallel(ad);
+  if (partly) takeSingleFigures(ad, record);
+  if (!whole && !isParallel(ad) && (partly || record.activeSeconds() >= kShortestJudgedRun))
+    diagnose(record);
+  if (isParallel(ad)) record.advice = {record.grant.requested_cpus, record.memory.requested_bytes};
   record.advice = adviceIn(record);
+  // The node's score holds for all of the run, whenever we last heard of it.
+  if (!whole && sent && sent->score.per_cpu && !isParallel(ad)) {
+    record.score = sent->score;
+    record.score.hours = quotient(
+        product(product(sent->score.per_cpu, record.grant.cpus), record.activeSeconds()), 3600);
+  }
   takeNames(ad, record);
 
-  Json json = record;
-  if (!whole) {
-    for (const char* field : {"run", "id", "uid"}) json[field] = nullptr;
-    for (Json& granted : json["grant"]) granted = nullptr;
-    json["grant"]["cpus"] = record.grant.cpus;
-  }
+  Json json = whole ? Json(record) : withCondorsFields(record);
   if (record.host.empty()) json["host"] = nullptr;
   json["measured_by"] = whole || partly ? "runslot" : "htcondor";
   json["job"]["starts"] = toCount(ad.number(Attribute::starts));
   json["job"]["state"] = queueStateOf(ad).empty() ? Json() : Json(queueStateOf(ad));
   return json;
+}
+
+std::vector<Json> runsOfJob(const JobAd& ad, const std::vector<JobAd>& epochs,
+                            Nanos now_since_epoch) {
+  std::vector<Json> runs{recordOfAd(ad, now_since_epoch)};
+  if (ranOnce(ad)) return runs;
+  // A run can have several ads, of which the last one counts.
+  std::map<double, const JobAd*, std::greater<>> by_run;
+  for (const JobAd& epoch : epochs) {
+    const Figure number = epoch.number(Attribute::starts);
+    if (!number || number >= ad.number(Attribute::starts)) continue;
+    const JobAd*& kept = by_run[*number];
+    if (kept == nullptr ||
+        epoch.number(Attribute::epoch_written) > kept->number(Attribute::epoch_written))
+      kept = &epoch;
+  }
+  std::vector<const JobAd*> known{&ad};
+  for (const auto& run : by_run) {
+    known.push_back(run.second);
+    runs.push_back(recordOfAd(*run.second, now_since_epoch));
+    runs.back()["job"]["state"] = runs[0]["job"]["state"];
+  }
+  if (static_cast<double>(known.size()) < ad.number(Attribute::starts)) {
+    if (Json rest = remainingRuns(ad, known, runs[0]); !rest.is_null())
+      runs.push_back(std::move(rest));
+  }
+  return runs;
 }
 
 }  // namespace runslot

@@ -35,6 +35,15 @@ enum class JobAttribute {
   requested_cpus,
   memory_mib,
   requested_memory_mib,
+  group_user,
+  universe,
+  hosts,
+  first_started,
+  epoch_written,
+  all_user_cpu,
+  all_system_cpu,
+  image_kib,
+  apel_scale,
   our_record,
   our_time,
   our_cpu,
@@ -46,16 +55,18 @@ enum class JobAttribute {
   our_memory_peak
 };
 constexpr auto namesOf(JobAttribute /*tag*/) {
-  return nameList("ClusterId", "ProcId", "GlobalJobId", "Owner", "AccountingGroup", "JobStatus",
-                  "LastJobStatus", "WantDocker", "NumShadowStarts", "JobCurrentStartDate",
-                  "EnteredCurrentStatus", "RemoteHost", "LastRemoteHost", "ExitCode", "ExitSignal",
-                  "HoldReasonCode", "LastHoldReasonCode", "LastRemoteWallClockTime",
-                  "RemoteWallClockTime", "CumulativeSuspensionTime", "RemoteUserCpu",
-                  "RemoteSysCpu", "ResidentSetSize_RAW", "CpusProvisioned", "RequestCpus",
-                  "MemoryProvisioned", "RequestMemory", "RunslotRecordUsage", "RunslotTimeUsage",
-                  "RunslotCpuSecondsUsage", "RunslotUserCpuSecondsUsage",
-                  "RunslotSysCpuSecondsUsage", "RunslotAverageCpusUsage", "RunslotPeakCpusUsage",
-                  "RunslotSuspendedSecondsUsage", "RunslotMemoryPeakBytesUsage");
+  return nameList(
+      "ClusterId", "ProcId", "GlobalJobId", "Owner", "AccountingGroup", "JobStatus",
+      "LastJobStatus", "WantDocker", "NumShadowStarts", "JobCurrentStartDate",
+      "EnteredCurrentStatus", "RemoteHost", "LastRemoteHost", "ExitCode", "ExitSignal",
+      "HoldReasonCode", "LastHoldReasonCode", "LastRemoteWallClockTime", "RemoteWallClockTime",
+      "CumulativeSuspensionTime", "RemoteUserCpu", "RemoteSysCpu", "ResidentSetSize_RAW",
+      "CpusProvisioned", "RequestCpus", "MemoryProvisioned", "RequestMemory", "AcctGroupUser",
+      "JobUniverse", "MaxHosts", "JobStartDate", "EpochWriteDate", "CumulativeRemoteUserCpu",
+      "CumulativeRemoteSysCpu", "ImageSize_RAW", "RunslotApelScale", "RunslotRecordUsage",
+      "RunslotTimeUsage", "RunslotCpuSecondsUsage", "RunslotUserCpuSecondsUsage",
+      "RunslotSysCpuSecondsUsage", "RunslotAverageCpusUsage", "RunslotPeakCpusUsage",
+      "RunslotSuspendedSecondsUsage", "RunslotMemoryPeakBytesUsage");
 }
 
 // Their values as `condor_q -long` prints them. One that is missing, is an expression or has
@@ -80,5 +91,11 @@ class JobAd {
 
 // The record of the job's latest run, with the fields that docs/record.md gives for --pool.
 [[nodiscard]] Json recordOfAd(const JobAd& ad, Nanos now_since_epoch);
+
+// A record for each of its runs, the latest first. `epochs` has what the epoch history keeps of the
+// earlier ones, in any order. Those that it lacks are one record, from HTCondor's sums over all
+// runs.
+[[nodiscard]] std::vector<Json> runsOfJob(const JobAd& ad, const std::vector<JobAd>& epochs,
+                                          Nanos now_since_epoch);
 
 }  // namespace runslot

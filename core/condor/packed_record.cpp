@@ -38,6 +38,7 @@ std::string packRecord(Json record) {
   // Counters can be any number, and some hundred bytes.
   for (const char* field : {"job", "host", "counters"}) record.erase(field);
   dropNulls(record);
+  if (lookup(record, "gpus").empty()) record.erase("gpus");
   if (record.contains("timeline")) coarsen(record["timeline"]);
   std::string text;
   for (const char c : record.dump(-1, ' ', true, Json::error_handler_t::replace)) {
@@ -51,8 +52,8 @@ std::string packRecord(Json record) {
 }
 
 std::optional<Record> unpackRecord(std::string_view text) {
-  // Ours nest three deep, and have about ten such brackets.
-  if (std::count_if(text.begin(), text.end(), [](char c) { return c == '{' || c == '['; }) > 64)
+  // Ours nest three deep, and have about fifteen such brackets, and two for each GPU.
+  if (std::count_if(text.begin(), text.end(), [](char c) { return c == '{' || c == '['; }) > 160)
     return std::nullopt;
   std::string json;
   for (std::size_t at = 0; at < text.size(); ++at) {

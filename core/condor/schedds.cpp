@@ -1,5 +1,6 @@
 #include "core/condor/schedds.h"
 
+#include "core/base/files.h"
 #include "core/base/subprocess.h"
 #include "core/condor/ads.h"
 
@@ -17,6 +18,18 @@ Path toolForPool(const std::string& name) {
 Strings withWords(Strings argv, const Strings& more) {
   argv.insert(argv.end(), more.begin(), more.end());
   return argv;
+}
+
+// Both print a line for each attribute, and an empty one after each ad. The second is slower, and
+// has HTCondor evaluate them.
+Strings formatFor(const std::string& apel_scale) {
+  constexpr auto names = namesOf(JobAttribute{});
+  if (apel_scale.empty()) return {"-long", "-attributes", fmt::to_string(fmt::join(names, ","))};
+  Strings words;
+  for (const std::string_view name : names)
+    words.insert(words.end(), {"-format", fmt::format("{} = %V\n", name), std::string(name)});
+  return withWords(
+      words, {"-format", fmt::format("{} = %V\n\n", nameOf(JobAttribute::apel_scale)), apel_scale});
 }
 
 }  // namespace
@@ -62,8 +75,10 @@ void Schedds::findLocal() {
       captureLines({toolForPool("condor_config_val"), "HISTORY", "SCHEDD_DAEMON_AD_FILE"},
                    patience_, [&](std::string_view file) { files.emplace_back(file); });
   const auto readable = [](const std::string& file) { return ::access(file.c_str(), R_OK) == 0; };
-  if (done.code == 0 && files.size() == 2 && std::all_of(files.begin(), files.end(), readable))
+  if (done.code == 0 && files.size() == 2 && std::all_of(files.begin(), files.end(), readable)) {
     local_ = adValue(readIfPresent(files[1]).value_or(""), "Name");
+    local_history_ = files[0];
+  }
 }
 
 bool Schedds::call(const std::string& whom, Strings argv,
@@ -84,19 +99,22 @@ bool Schedds::call(const std::string& whom, Strings argv,
   return false;
 }
 
-void Schedds::readAds(const std::string& schedd, Strings argv,
-                      const std::function<void(const Json&)>& visit) {
-  const std::string attributes = fmt::to_string(fmt::join(namesOf(JobAttribute{}), ","));
-  const std::string whom = fmt::format("the schedd {}", schedd);
+void Schedds::readRecords(const std::string& schedd, Strings argv,
+                          const std::function<void(const Json&)>& visit) {
   const Nanos time = now().since_epoch;
+  readAds(schedd, std::move(argv), [&](const JobAd& ad) { visit(recordOfAd(ad, time)); });
+}
+
+void Schedds::readAds(const std::string& schedd, Strings argv,
+                      const std::function<void(JobAd)>& visit, const std::string& apel_scale) {
+  const std::string whom = fmt::format("the schedd {}", schedd);
   JobAd ad;
   bool damaged = false;
-  call(whom, withWords(std::move(argv), {"-long", "-attributes", attributes}),
-       [&](std::string_view line) {
-         damaged = damaged || trim(line).starts_with("*** Warning");
-         if (!line.empty()) return ad.takeLine(line);
-         if (!ad.empty()) visit(recordOfAd(std::exchange(ad, {}), time));
-       });
+  call(whom, withWords(std::move(argv), formatFor(apel_scale)), [&](std::string_view line) {
+    damaged = damaged || trim(line).starts_with("*** Warning");
+    if (!line.empty()) return ad.takeLine(line);
+    if (!ad.empty()) visit(std::exchange(ad, {}));
+  });
   if (damaged) {
     gaps_.push_back(
         fmt::format("the history of {} has damaged ads; `condor_history` shows where", whom));
@@ -110,15 +128,71 @@ Strings Schedds::historyCommand(const std::string& schedd) const {
   return {"condor_history", "-name", schedd, "-scanlimit", "2000000000"};
 }
 
-void Schedds::readHistory(const Query& query, const std::function<void(const Json&)>& visit) {
-  Strings words{"-constraint", constraintOf(query)};
-  // The history has the newest first. That is in the order of leaving the queue, which is nearly
-  // that of the runs' ends.
-  if (query.limit && query.sort == SortBy::time && !query.filters())
-    words = withWords(
-        words, {"-limit", fmt::to_string(std::min<std::int64_t>(*query.limit, 1 << 29) + 1000)});
-  for (const std::string& schedd : names_)
-    readAds(schedd, withWords(historyCommand(schedd), words), visit);
+void Schedds::readJobs(const std::string& constraint, std::optional<std::int64_t> most,
+                       const VisitJob& visit, const std::string& apel_scale) {
+  for (const std::string& schedd : names_) {
+    Strings history = withWords(historyCommand(schedd), {"-constraint", constraint});
+    if (most) history = withWords(history, {"-limit", fmt::to_string(*most)});
+    std::multimap<std::string, JobAd> repeated;  // by their global ids
+    const std::size_t gaps_at_first = gaps_.size();
+    readAds(
+        schedd, history,
+        [&](JobAd ad) {
+          if (!(ad.number(JobAttribute::starts) > 1.0)) return visit(ad, {});
+          std::string id = ad.text(JobAttribute::global_id).value_or("");
+          repeated.emplace(std::move(id), std::move(ad));
+        },
+        apel_scale);
+    if (gaps_.size() > gaps_at_first) silent_.insert(schedd);
+    if (repeated.empty()) continue;
+
+    // The epoch history is off by default before HTCondor 24, so its failure leaves no gap.
+    std::map<std::string, std::vector<JobAd>> epochs;
+    const std::size_t gaps_before = gaps_.size();
+    readAds(schedd, withWords(historyCommand(schedd), {"-epochs"}), [&](JobAd ad) {
+      const auto id = ad.text(JobAttribute::global_id);
+      if (id && repeated.contains(*id) && ad.number(JobAttribute::epoch_written))
+        epochs[*id].push_back(std::move(ad));
+    });
+    gaps_.resize(gaps_before);
+    for (const auto& [id, ad] : repeated) visit(ad, epochs[id]);
+  }
+}
+
+// The schedd deletes a rotated file only once it has as many as it may keep.
+bool Schedds::localHistoryIsFull() const {
+  const Strings files = listFolder(local_history_.parent_path());
+  const std::string prefix = local_history_.filename().native() + ".2";  // and the rest of a date
+  const auto rotated = std::count_if(files.begin(), files.end(), [&](const std::string& name) {
+    return name.starts_with(prefix);
+  });
+  int most = 2;
+  std::ignore = captureLines(
+      {toolForPool("condor_config_val"), "-subsystem", "SCHEDD", "MAX_HISTORY_ROTATIONS"},
+      patience_, [&](std::string_view value) { most = parseNumber<int>(value).value_or(most); });
+  return rotated >= most;
+}
+
+Strings Schedds::rotatedPast(const std::string& time) {
+  Strings lost;
+  for (const std::string& schedd : names_) {
+    // Of another host's history we cannot see the files. It is whole if it has the first cluster.
+    if (schedd == local_ && !localHistoryIsFull()) continue;
+    const std::string older = fmt::format("EnteredCurrentStatus < {}{}", sinceEpochOf(time) / 1s,
+                                          schedd == local_ ? "" : " || ClusterId == 1");
+    const auto has = [&](const std::string& constraint) {
+      bool found = false;
+      readAds(schedd, withWords(historyCommand(schedd), {"-constraint", constraint, "-limit", "1"}),
+              [&](const JobAd&) { found = true; });
+      return found;
+    };
+    if (silent_.contains(schedd) || has(older) || !has("true")) continue;
+    lost.push_back(fmt::format(
+        "the history of the schedd {} does not go back to {}; choose a later time, and raise "
+        "its MAX_HISTORY_LOG or MAX_HISTORY_ROTATIONS",
+        schedd, time));
+  }
+  return lost;
 }
 
 void Schedds::readCluster(const std::string& cluster,
@@ -136,12 +210,12 @@ void Schedds::readCluster(const std::string& cluster,
       if (from_queue || proc >= queued.size() || !queued[proc]) visit(schedd, record);
     };
     const std::size_t gaps_before = gaps_.size();
-    readAds(schedd, {"condor_q", "-allusers", "-name", schedd, cluster},
-            [&](const Json& record) { take(record, true); });
+    readRecords(schedd, {"condor_q", "-allusers", "-name", schedd, cluster},
+                [&](const Json& record) { take(record, true); });
     if (gaps_.size() != gaps_before && schedd != local_) continue;
-    readAds(schedd,
-            withWords(historyCommand(schedd), {"-constraint", constraintOf({.job = cluster})}),
-            [&](const Json& record) { take(record, false); });
+    readRecords(schedd,
+                withWords(historyCommand(schedd), {"-constraint", constraintOf({.job = cluster})}),
+                [&](const Json& record) { take(record, false); });
   }
 }
 
@@ -151,9 +225,9 @@ std::map<std::string, Json> Schedds::find(const std::string& id) {
     const auto keep = [&](const Json& record) { found.emplace(schedd, record); };
     const std::size_t gaps_before = gaps_.size();
     // In this order, since a job moves from the queue to the history.
-    readAds(schedd, {"condor_q", "-allusers", "-name", schedd, id}, keep);
+    readRecords(schedd, {"condor_q", "-allusers", "-name", schedd, id}, keep);
     if (!found.contains(schedd) && (gaps_.size() == gaps_before || schedd == local_))
-      readAds(schedd, withWords(historyCommand(schedd), {id, "-limit", "1"}), keep);
+      readRecords(schedd, withWords(historyCommand(schedd), {id, "-limit", "1"}), keep);
   }
   return found;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "core/condor/job_ad.h"
 #include "core/ledger/query.h"
@@ -14,8 +15,13 @@ class Schedds {
   // Throws if this host has no HTCondor.
   Schedds(const std::optional<std::string>& only, Nanos patience);
 
-  // The record of each job that ran and has left a queue. It may give more than the query asks for.
-  void readHistory(const Query& query, const std::function<void(const Json&)>& visit);
+  // Each job that has left a queue, with the ads of its earlier runs where the schedd keeps those.
+  using VisitJob = std::function<void(const JobAd&, const std::vector<JobAd>& epochs)>;
+  // The ads get the value of `apel_scale`, which is a ClassAd expression, if one is given.
+  void readJobs(const std::string& constraint, std::optional<std::int64_t> most,
+                const VisitJob& visit, const std::string& apel_scale = "");
+  // A sentence for each schedd whose history may have dropped jobs that left its queue since then.
+  [[nodiscard]] Strings rotatedPast(const std::string& time);
   // The record of each job with this id, such as "14.0", by its schedd's name.
   [[nodiscard]] std::map<std::string, Json> find(const std::string& id);
 
@@ -31,14 +37,19 @@ class Schedds {
   // False, with the cause among the gaps, if the tool fails.
   bool call(const std::string& whom, Strings argv,
             const std::function<void(std::string_view)>& take);
-  void readAds(const std::string& schedd, Strings argv,
-               const std::function<void(const Json&)>& visit);
+  void readAds(const std::string& schedd, Strings argv, const std::function<void(JobAd)>& visit,
+               const std::string& apel_scale = "");
+  void readRecords(const std::string& schedd, Strings argv,
+                   const std::function<void(const Json&)>& visit);
+  [[nodiscard]] bool localHistoryIsFull() const;
   [[nodiscard]] Strings historyCommand(const std::string& schedd) const;
   void findLocal();
 
   Nanos patience_;
   Strings names_;
   std::string local_;  // the one on this host, if we can read its history files
+  Path local_history_;
+  std::set<std::string> silent_;  // those whose history is among the gaps already
   Strings gaps_;
 };
 

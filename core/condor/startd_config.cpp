@@ -35,6 +35,9 @@ constexpr std::string_view kFreshFigures = R"(
 # A running job's figures reach the queue through these updates. A site's own values stay.
 UPDATE_INTERVAL = ifThenElse(($(UPDATE_INTERVAL)) == 300, 120, $(UPDATE_INTERVAL))
 STARTER_UPDATE_INTERVAL = $(STARTER_UPDATE_INTERVAL:60)
+
+# Tells an accounting group from its user, whose name may have dots too.
+STARTD_JOB_ATTRS = $(STARTD_JOB_ATTRS) AcctGroupUser
 )";
 
 constexpr std::string_view kPlainJobs = R"(

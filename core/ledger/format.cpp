@@ -31,6 +31,11 @@ ALTER TABLE runs ADD memory_verdict TEXT;
                                                        "ALTER TABLE runs ADD placement TEXT", R"(
 ALTER TABLE runs ADD memory_needed_bytes INTEGER;
 ALTER TABLE runs ADD cause TEXT;
+ALTER TABLE runs ADD score_name TEXT;
+ALTER TABLE runs ADD score_hours REAL;
+ALTER TABLE runs ADD gpus INTEGER;
+ALTER TABLE runs ADD gpu_busy_seconds REAL;
+ALTER TABLE runs ADD joules REAL;
 )"};
 
 }  // namespace

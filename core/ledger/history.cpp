@@ -38,6 +38,9 @@ const char* sortingOf(SortBy sort) {
     case SortBy::wasted_memory:
       return "(memory_requested_bytes - memory_needed_bytes) * wall_seconds";
     case SortBy::oom: return "oom_kills";
+    case SortBy::score: return "score_hours";
+    case SortBy::gpu: return "gpus * (wall_seconds - suspended_seconds)";
+    case SortBy::energy: return "joules";
     case SortBy::name: return "coalesce(job_id, id)";
     default: return "at";
   }
@@ -67,10 +70,12 @@ bool Summaries::step() {
   Summary& run = current_;
   int column = 0;
   for (std::string* text : {&run.run, &run.ended}) *text = rows_.text(column++).value_or("");
-  for (auto* text : {&run.job, &run.group}) *text = rows_.text(column++);
+  for (auto* text : {&run.job, &run.group, &run.accounting_group, &run.score_name})
+    *text = rows_.text(column++);
   for (Figure* figure :
        {&run.wall_seconds, &run.suspended_seconds, &run.cpus, &run.cpu_seconds, &run.oom_kills,
-        &run.memory_peak_bytes, &run.memory_needed_bytes, &run.memory_requested_bytes})
+        &run.memory_peak_bytes, &run.memory_needed_bytes, &run.memory_requested_bytes,
+        &run.score_hours, &run.gpus, &run.gpu_busy_seconds, &run.joules})
     *figure = rows_.number(column++);
   run.self_test = rows_.number(column++) == 1;
   run.placement = fromName<Placement>(rows_.text(column++).value_or(""));
@@ -112,6 +117,7 @@ Statement History::select(const std::string& columns, const Query& query, const 
   };
   where(query.since, "at >= @");
   where(query.until, "at < @");
+  where(query.started_before, "julianday(at) - coalesce(wall_seconds, 0) / 86400.0 < julianday(@)");
   where(query.owner, "owner = @");
   where(query.group, "job_group = @");
   where(query.job, "job_id = @ OR (job_id > @ || '.' AND job_id < @ || '/')");
@@ -169,8 +175,10 @@ void History::forEach(const Query& query, const std::function<void(const Json&)>
 
 Summaries History::summaries(const Query& query, GroupBy group, Order order) {
   const std::string columns = fmt::format(
-      "run, at, job_id, {}, wall_seconds, suspended_seconds, cpus, cpu_seconds, oom_kills, "
-      "memory_peak_bytes, memory_needed_bytes, memory_requested_bytes, self_test, placement, cause",
+      "run, at, job_id, {}, job_group, score_name, wall_seconds, suspended_seconds, cpus, "
+      "cpu_seconds, oom_kills, "
+      "memory_peak_bytes, memory_needed_bytes, memory_requested_bytes, score_hours, gpus, "
+      "gpu_busy_seconds, joules, self_test, placement, cause",
       groupingOf(group));
   return {select(columns, query, order == Order::by_key ? "ORDER BY run" : ""), group};
 }

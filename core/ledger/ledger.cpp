@@ -4,6 +4,7 @@
 #include "core/base/random.h"
 #include "core/ledger/format.h"
 #include "core/ledger/run_writer.h"
+#include "core/usage/delivery.h"
 
 namespace runslot {
 namespace {
@@ -26,6 +27,11 @@ void addRun(Database& db, const Json& record, Sums& sums) {
   sums["wall_seconds"] += numberAt(record, "wall_seconds");
   sums["suspended_seconds"] += numberAt(record, "suspended_seconds");
   sums["throttled_seconds"] += numberAt(record, "cpu/throttled_seconds");
+  sums["delivered_score_seconds"] += 3600 * numberAt(record, "score/hours");
+  if (active > 0 && lookup(record, "score/hours").is_null()) sums["runs_without_score"] += 1;
+  sums["gpu_seconds"] += static_cast<double>(lookup(record, "gpus").size()) * active;
+  sums["gpu_busy_seconds"] += gpuBusySecondsOf(record).value_or(0);
+  sums["joules"] += joulesOf(record).value_or(0);
   sums["oom_kills"] += numberAt(record, "memory/oom_kills");
   if (!lookup(record, "grant/fallback").is_null() || lookup(record, "grant/promoted") == true) {
     sums["overflows"] += 1;

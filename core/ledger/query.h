@@ -20,12 +20,16 @@ enum class SortBy {
   memory_efficiency,
   wasted_memory,
   oom,
+  score,
+  gpu,
+  energy,
   runs,
   name
 };
 constexpr auto namesOf(SortBy /*tag*/) {
   return nameList("time", "cpu", "wall", "efficiency", "memory", "owner", "granted", "wasted-cpu",
-                  "memory-efficiency", "wasted-memory", "oom", "runs", "name");
+                  "memory-efficiency", "wasted-memory", "oom", "score", "gpu", "energy", "runs",
+                  "name");
 }
 
 enum class GroupBy { owner, day, slot, group, host, kind, cause };
@@ -36,6 +40,7 @@ constexpr auto namesOf(GroupBy /*tag*/) {
 struct Query {
   std::optional<std::string> since;  // RFC 3339, like `until`, against the time of the end
   std::optional<std::string> until;
+  std::optional<std::string> started_before;
   std::optional<std::string> owner;
   std::optional<std::string> group;
   std::optional<std::string> job;  // "14.0", or "14" for the whole cluster
@@ -52,8 +57,8 @@ struct Query {
   std::optional<std::int64_t> limit;
 
   [[nodiscard]] bool filters() const {
-    return since || until || owner || group || job || status || verdict || memory_verdict ||
-           cause || name || after;
+    return since || until || started_before || owner || group || job || status || verdict ||
+           memory_verdict || cause || name || after;
   }
 };
 

@@ -1,9 +1,11 @@
 #include "core/ledger/run_writer.h"
 
+#include "core/usage/delivery.h"
+
 namespace runslot {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 28> kRunColumns{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 30> kRunColumns{{
     {"id", "id"},
     {"uid", "uid"},
     {"scheduler", "job/scheduler"},
@@ -32,11 +34,13 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 28> kRunColu
     {"placement", "grant/placement"},
     {"memory_needed_bytes", "memory/needed_bytes"},
     {"cause", "cause"},
+    {"score_name", "score/name"},
+    {"score_hours", "score/hours"},
 }};
 
 std::string rowInsertion(std::string_view schema) {
-  std::string names = "seq, run, at";
-  std::string marks = "?, ?, ?";
+  std::string names = "seq, run, at, gpus, gpu_busy_seconds, joules";
+  std::string marks = "?, ?, ?, ?, ?, ?";
   for (const auto& column : kRunColumns) {
     names += fmt::format(", {}", column.first);
     marks += ", ?";
@@ -55,7 +59,12 @@ RunWriter::RunWriter(Database& db, std::string_view schema)
 
 bool RunWriter::addRow(const Json& key, const Json& record, const Json& seq) {
   const Json& ended = lookup(record, "ended");
-  std::vector<Json> values{seq, key, ended.is_null() ? lookup(record, "recorded") : ended};
+  std::vector<Json> values{seq,
+                           key,
+                           ended.is_null() ? lookup(record, "recorded") : ended,
+                           lookup(record, "gpus").size(),
+                           gpuBusySecondsOf(record),
+                           joulesOf(record)};
   for (const auto& column : kRunColumns) values.push_back(lookup(record, column.second));
   row_.bind(values).step();
   return db_.changedRows() > 0;

@@ -40,6 +40,7 @@ struct Policy {
   bool allow_jobs = false;
   Nanos sample_period = 1s;
   Nanos peak_window = 60s;
+  std::string score = "HS23PerCpu";  // the published one that says what a CPU is worth
 };
 RUNSLOT_JSON_DECLARE(Policy);
 

@@ -17,11 +17,16 @@ RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Memory, peak_bytes, peak_anon_bytes, limi
                                need_unknown, waiting_seconds);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Io, read_bytes, write_bytes, waiting_seconds);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Advice, cpus, memory_bytes);
+RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Worth, name, per_cpu, hours);
+RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::GpuUse, name, busy_seconds, idle_seconds, peak_memory_bytes,
+                               joules, verdict);
+RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Energy, joules, source);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Counter, count, coverage);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Steps, step_seconds, cores);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record, schema, run, id, host, uid, kind, job, status, exit_code,
                                started, ended, recorded, wall_seconds, suspended_seconds, window,
-                               grant, cpu, memory, io, counters, timeline, verdict, cause, advice);
+                               grant, cpu, memory, io, counters, timeline, verdict, cause, advice,
+                               score, gpus, energy);
 
 Record knownPartOf(Json record) {
   dropNulls(record);

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/kernel/power_meter.h"
 #include "core/model/policy.h"
 #include "core/model/request.h"
 
@@ -41,6 +42,9 @@ constexpr auto namesOf(Cause /*tag*/) {
   return nameList("none", "serial", "threads", "affinity", "io", "memory", "throttled", "strangers",
                   "suspended", "idle");
 }
+
+enum class GpuVerdict { fits, wasteful, idle };
+constexpr auto namesOf(GpuVerdict /*tag*/) { return nameList("fits", "wasteful", "idle"); }
 
 // What one run got and used. docs/record.md defines each field. What could not be measured is
 // absent.
@@ -97,6 +101,21 @@ struct Record {
     Figure cpus;
     Count memory_bytes;
   };
+  struct Worth {
+    Text name;
+    Figure per_cpu, hours;
+  };
+  struct GpuUse {
+    std::string name;
+    Figure busy_seconds, idle_seconds;
+    Count peak_memory_bytes;
+    Figure joules;
+    std::optional<GpuVerdict> verdict;
+  };
+  struct Energy {
+    Figure joules;
+    std::optional<MeterKind> source;
+  };
   struct Counter {
     Count count;
     double coverage;
@@ -127,6 +146,9 @@ struct Record {
   std::optional<Verdict> verdict;
   std::optional<Cause> cause;
   Advice advice;
+  Worth score;
+  std::vector<GpuUse> gpus;
+  Energy energy;
 
   [[nodiscard]] Figure requestedCpus() const {
     return grant.requested_cpus ? grant.requested_cpus : grant.cpus;
@@ -138,6 +160,7 @@ struct Record {
 RUNSLOT_JSON_DECLARE(Record);
 RUNSLOT_JSON_DECLARE(Record::Granted);
 RUNSLOT_JSON_DECLARE(Record::Advice);
+RUNSLOT_JSON_DECLARE(Record::GpuUse);
 
 // A record from a job's ad has null even for fields that a node always knows. These get their
 // defaults.

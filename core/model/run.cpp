@@ -18,15 +18,15 @@ std::string Run::toString() const {
   return job.id ? fmt::format("{} (job {})", name, *job.id) : name;
 }
 
-RUNSLOT_JSON_DEFINE(Baseline, time, setup, shared);
+RUNSLOT_JSON_DEFINE(Baseline, time, setup, shared, score);
 RUNSLOT_JSON_DEFINE(Suspension, paused, frozen, since, earlier);
 RUNSLOT_JSON_DEFINE(ForeignClock, cpus, mark, earlier);
 RUNSLOT_JSON_DEFINE(Ending, time, code);
 RUNSLOT_JSON_DEFINE(Call, process, deadline);
 RUNSLOT_JSON_DEFINE(Run, key, id, kind, host, boot, uid, job, parent, details, admitted, ledger,
-                    policy, perf, resources, gpus, gpu_note, variables, weight, grant, envelope,
-                    limits_are_stale, passes_gate, wants_node, phase, window, calls, init,
-                    supervisor, created, start, suspension, foreign, totals, killed, forced,
-                    restarted, ending, record, delivered);
+                    policy, perf, resources, gpus, watched_gpus, sees_all_gpus, gpu_note, variables,
+                    weight, grant, envelope, limits_are_stale, passes_gate, wants_node, phase,
+                    window, calls, init, supervisor, created, start, suspension, foreign, totals,
+                    killed, forced, restarted, ending, record, delivered);
 
 }  // namespace runslot

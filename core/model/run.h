@@ -30,6 +30,7 @@ struct Baseline {
   Moment time;
   CpuTimes setup;  // the CPU time that its cgroup had used by then
   Nanos shared{};
+  std::optional<double> score;  // what a CPU of the node was worth
 };
 RUNSLOT_JSON_DECLARE(Baseline);
 
@@ -87,6 +88,8 @@ struct Run {
   PerfMode perf = PerfMode::deny;
   Resources resources;
   std::vector<Gpu> gpus;
+  std::vector<Gpu> watched_gpus;        // the same, or all of the node's if it may use any
+  bool sees_all_gpus = false;           // and was not given them, so only those that it uses count
   std::optional<std::string> gpu_note;  // why one that it named gave no CPUs to prefer
   Strings variables;                    // NAME=VALUE, for its environment unless it has set them
   int weight = 0;                       // in v2's units

@@ -51,6 +51,8 @@ Run draftRun(const Config& config, JobRequest request) {
           .policy = config.policyFor(request.subject),
           .resources = request.resources,
           .gpus = gpus.gpus,
+          .watched_gpus = gpus.usable,
+          .sees_all_gpus = gpus.sees_all,
           .gpu_note = gpus.note(),
           .envelope = std::move(request.envelope),
           .passes_gate = request.passes_gate,

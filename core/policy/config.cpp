@@ -133,6 +133,11 @@ void readObject(const Setting& object, const Keys& keys) {
   }
 }
 
+std::string scoreName(const Setting& setting) {
+  if (!isScoreName(setting.text())) setting.reject("use letters, digits and _ only");
+  return setting.text();
+}
+
 Keys perfKeys(Policy& policy) {
   return {
       {"default",
@@ -157,6 +162,7 @@ Keys policyKeys(Policy& policy, Keys window, Keys usage) {
   window["arrivals"] = [&](const Setting& s) { policy.arrivals = s.choice<Arrivals>(); };
   window["allow_jobs"] = [&](const Setting& s) { policy.allow_jobs = s.flag(); };
   usage["sample_seconds"] = [&](const Setting& s) { policy.sample_period = s.seconds(0.01, 3600); };
+  usage["score"] = [&](const Setting& s) { policy.score = scoreName(s); };
   usage["peak_window_seconds"] = [&](const Setting& s) {
     policy.peak_window = s.seconds(0.01, 86400);
   };
@@ -204,11 +210,6 @@ std::string cgroupName(const Setting& setting) {
     setting.reject("name a cgroup below the root, such as \"user.slice\"");
   }
   return name;
-}
-
-std::string scoreName(const Setting& setting) {
-  if (!isScoreName(setting.text())) setting.reject("use letters, digits and _ only");
-  return setting.text();
 }
 
 Keys configKeys(Config& config) {

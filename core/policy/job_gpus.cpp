@@ -90,7 +90,10 @@ GpuMatch matchGpus(const Strings& names, const std::vector<Gpu>& on_node) {
   }
   if (has_all && on_node.empty()) return {};
   if (has_all || (match.gpus.size() > 1 && match.gpus.size() == on_node.size()))
-    return {.problems = {"it has every GPU, and so prefers none"}};
+    return {.problems = {"it has every GPU, and so prefers none"},
+            .usable = on_node,
+            .sees_all = has_all};
+  match.usable = match.gpus;
   for (const Gpu& gpu : match.gpus) {
     if (!gpu.cpus.empty()) continue;
     match.problems.push_back(

@@ -13,7 +13,9 @@ namespace runslot {
 
 struct GpuMatch {
   std::vector<Gpu> gpus;
-  Strings problems;  // why a name gives no CPUs to prefer
+  Strings problems;         // why a name gives no CPUs to prefer
+  std::vector<Gpu> usable;  // with those of a job that has every GPU, and so prefers none
+  bool sees_all = false;    // it is not kept from any, as a privileged container is not
 
   // The first few of them, if there are any.
   [[nodiscard]] std::optional<std::string> note() const;

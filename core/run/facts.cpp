@@ -1,6 +1,8 @@
 #include "core/run/facts.h"
 
+#include "core/base/log.h"
 #include "core/run/job_kind.h"
+#include "core/store/scores.h"
 
 namespace runslot {
 
@@ -18,8 +20,12 @@ Facts gatherFacts(const StateDir& dir, const Run& run) {
     facts.busy = facts.busy || (!done && call.process != facts.caller && uptime() < call.deadline &&
                                 call.process.alive());
   }
-  if (run.phase < Phase::running)
+  if (run.phase < Phase::running) {
+    attempt("read the node's score", [&] {
+      facts.now.score = findScore(run.ledger.scores(), run.policy.score, dir.root());
+    });
     facts.now.setup = readCpuTimes(run.envelope.cgroup).value_or(CpuTimes{});
+  }
   facts.now.time = now();
   if (run.phase < Phase::running) {
     const Grant grant =

@@ -23,6 +23,8 @@ Record liveRecord(const StateDir& dir, Run run) {
   if (!record.cpu.peak) record.cpu.peak = sampled.cpu.peak;
   record.cpu.instructions_per_cycle = sampled.cpu.instructions_per_cycle;
   if (!sampled.run.empty()) {
+    record.gpus = sampled.gpus;
+    record.energy = sampled.energy;
     record.cpu.demand = sampled.cpu.demand;
     record.cpu.borrowed_seconds = sampled.cpu.borrowed_seconds;
     record.io.waiting_seconds = std::max(record.io.waiting_seconds, sampled.io.waiting_seconds);

@@ -1,6 +1,7 @@
 #include "core/store/scores.h"
 
 #include "core/base/files.h"
+#include "core/base/lock.h"
 #include "core/kernel/host.h"
 
 namespace runslot {
@@ -12,7 +13,29 @@ struct ScoreFile {
 };
 RUNSLOT_JSON_DEFINE(ScoreFile, processor, scores);
 
+// Reading /proc/cpuinfo takes tens of milliseconds on a large node, so it is done once a boot.
+std::string rememberedProcessor(const Path& state_dir) {
+  const std::string stamp = fmt::format("{} {}\n", bootId(), presentCpus());
+  const Path file = state_dir / "processor";
+  if (const auto known = readIfPresent(file); known && known->starts_with(stamp))
+    return known->substr(stamp.size());
+  std::string identity = processorIdentity();
+  const Lock turn(state_dir / "runs.lock", "processor", 1s);
+  replaceFile(file, stamp + identity);
+  return identity;
+}
+
 }  // namespace
+
+std::optional<double> findScore(const Path& file, std::string_view name, const Path& state_dir) {
+  const ScoreFile stored = readStored<ScoreFile>(file).value_or(ScoreFile{});
+  for (const auto& [known, score] : stored.scores) {
+    if (sameWord(known, name) && score.value.is_number() && score.value > 0 &&
+        stored.processor == rememberedProcessor(state_dir))
+      return score.value.get<double>();
+  }
+  return std::nullopt;
+}
 
 Scores loadScores(const Path& file) {
   const auto stored = readStored<ScoreFile>(file);

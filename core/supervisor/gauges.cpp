@@ -6,10 +6,15 @@
 
 namespace runslot {
 
-Gauges::Gauges(const Run& run, Watching watching) {
+Gauges::Gauges(const StateDir& dir, const Run& run, Watching watching) {
   if (watching != Watching::from_the_start) return;
   sampler_.emplace(run.policy.sample_period, run.policy.peak_window);
   const Cgroup& cgroup = run.envelope.cgroup;
+  // First, since it forks, and the others start threads.
+  if (!run.watched_gpus.empty()) attempt("watch a job's GPUs", [&] { gpus_.emplace(dir, run); });
+  attempt("look for a power meter", [&] {
+    if (auto meter = findPowerMeter()) energy_.emplace(std::move(*meter), cgroup).read(0s);
+  });
   if (countsEvents(run)) {
     counters_.emplace(
         cgroup.folder(cgroup.folders.contains("perf_event") ? "perf_event" : kUnified),
@@ -49,11 +54,20 @@ void Gauges::readThrottling(const Run& run) {
 
 void Gauges::read(const Run& run, Nanos time) {
   readThrottling(run);
+  readDevices(run, time);
+  if (energy_) energy_->read(wall_);
   if (run.start && (time - run.start->time.uptime) / run.policy.sample_period > samples_)
     sample(run, time, false);
 }
 
+void Gauges::readDevices(const Run& run, Nanos time) {
+  if (run.start) wall_ = time - run.start->time.uptime;
+  if (gpus_) gpus_->collect(run.start && !run.suspension.paused && !run.suspension.frozen);
+}
+
 void Gauges::readLast(const Run& run, Nanos time) {
+  readDevices(run, time);
+  if (energy_ && wall_ >= 1s) energy_->readLast();
   if (run.start) attempt("take a job's last sample", [&] { sample(run, time, true); });
 }
 
@@ -96,6 +110,8 @@ Watched Gauges::addedTo(Watched watched, const Run& run) const {
   watched.borrowed = sampler_->borrowed();
   watched.demand = demand_.demand();
   watched.memory = memory_.use();
+  if (gpus_) watched.gpus = gpus_->meters();
+  if (energy_) watched.energy = energy_->energy(wall_);
   watched.timeline = sampler_->timeline();
   return watched;
 }

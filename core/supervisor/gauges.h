@@ -1,6 +1,8 @@
 #pragma once
 
 #include "core/kernel/oom_watch.h"
+#include "core/supervisor/energy_gauge.h"
+#include "core/supervisor/gpu_watch.h"
 #include "core/supervisor/survey.h"
 #include "core/usage/record.h"
 
@@ -14,7 +16,7 @@ enum class Watching {
 // Measures what the kernel keeps no total of, or none that outlasts the job's leaf.
 class Gauges {
  public:
-  Gauges(const Run& run, Watching watching);
+  Gauges(const StateDir& dir, const Run& run, Watching watching);
 
   // Readable when the kernel is about to kill for want of memory, where that has to be caught.
   [[nodiscard]] int oomFd() const { return oom_ ? oom_->fd() : -1; }
@@ -35,6 +37,7 @@ class Gauges {
 
  private:
   void sample(const Run& run, Nanos time, bool exited);
+  void readDevices(const Run& run, Nanos time);
   void takeSurvey(const Run& run, Nanos patience);
 
   std::optional<Sampler> sampler_;
@@ -42,6 +45,9 @@ class Gauges {
   MemoryMeter memory_;
   DemandMeter demand_;
   Surveyor surveyor_;
+  std::optional<GpuWatch> gpus_;
+  std::optional<EnergyGauge> energy_;
+  Nanos wall_{};  // at the last reading
   std::optional<Nanos> throttled_;
   std::optional<CgroupCounters> counters_;
   std::optional<OomWatch> oom_;

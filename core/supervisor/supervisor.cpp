@@ -50,7 +50,7 @@ void Supervisor::adopt(const StateDir& dir, Run run, Watching watching) {
   run_ = std::move(run);
   run_.supervisor = Process::self();
   if (run_.parent && !run_.initIsCaller()) parent_ = run_.parent->watch();
-  gauges_.emplace(run_, watching);
+  gauges_.emplace(dir_, run_, watching);
   planNextTick();
   // A job that ends before the first tick has no time to borrow or to lend.
   if (run_.enforced() && run_.policy.placement == Placement::elastic) broker_.emplace();

@@ -1,7 +1,5 @@
 #include "core/supervisor/survey.h"
 
-#include <malloc.h>
-
 #include "core/kernel/totals.h"
 
 namespace runslot {
@@ -18,28 +16,23 @@ Nanos pauseAt(Nanos age, bool has_run) { return has_run ? std::min<Nanos>(age / 
 
 void Surveyor::consider(const Cgroup& cgroup, Nanos active, Nanos cpu,
                         const ThreadReadings& before) {
-  if (pending_.valid() || (last_ && active - *last_ < pauseAt(active, cpu != cpu_)) ||
+  if (survey_.pending() || (last_ && active - *last_ < pauseAt(active, cpu != cpu_)) ||
       static_cast<double>(files_read_) > kFirstFiles + kFilesPerSecond * toSeconds(active))
     return;
   last_ = active;
   cpu_ = cpu;
-  ::mallopt(M_ARENA_MAX, 1);  // the thread would get a heap of its own
-  std::packaged_task<Survey()> task([cgroup, active, before] {
+  survey_.begin([cgroup, active, before] {
     return Survey{active, readCpuTotal(cgroup), readThreads(cgroup, before), readFileUse(cgroup)};
   });
-  auto result = task.get_future();
-  std::thread(std::move(task)).detach();
-  pending_ = std::move(result);
 }
 
 std::optional<Survey> Surveyor::take(Nanos patience) {
-  if (!pending_.valid() || pending_.wait_for(patience) != std::future_status::ready)
-    return std::nullopt;
-  Survey survey = pending_.get();
+  auto survey = survey_.take(patience);
+  if (!survey) return std::nullopt;
   // Reading a status takes about as long as two other files.
-  for (const ThreadReading& thread : survey.threads)
+  for (const ThreadReading& thread : survey->threads)
     files_read_ += thread.allowed.empty() ? 1U : 3U;
-  if (survey.files) files_read_ += 3 * survey.files->processes;
+  if (survey->files) files_read_ += 3 * survey->files->processes;
   return survey;
 }
 

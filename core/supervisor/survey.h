@@ -1,7 +1,6 @@
 #pragma once
 
-#include <future>
-
+#include "core/base/background.h"
 #include "core/kernel/file_use.h"
 #include "core/kernel/threads.h"
 
@@ -25,7 +24,7 @@ class Surveyor {
   [[nodiscard]] std::optional<Survey> take(Nanos patience);
 
  private:
-  std::future<Survey> pending_;
+  Background<Survey> survey_;
   std::optional<Nanos> last_;
   Nanos cpu_{};
   std::size_t files_read_ = 0;

@@ -66,6 +66,23 @@ Record::Granted grantOf(const Run& run, const std::optional<Nanos>& shared) {
           .requested_cpus = inCpus(grant.asked_milli)};
 }
 
+void addDelivery(Record& record, const Run& run, const Watched& watched) {
+  const Figure active = record.activeSeconds();
+  if (run.start->score) {
+    // A job that was granted no CPUs has delivered what it used.
+    const Figure cpu_seconds =
+        record.grant.cpus ? product(record.grant.cpus, active) : record.cpu.seconds;
+    record.score = {run.policy.score, run.start->score,
+                    rounded(quotient(product(run.start->score, cpu_seconds), 3600), 1e8)};
+  }
+  for (std::size_t index = 0; index < run.watched_gpus.size(); ++index) {
+    const GpuMeter meter = index < watched.gpus.size() ? watched.gpus[index] : GpuMeter{};
+    if (!run.sees_all_gpus || meter.wasUsed())
+      record.gpus.push_back(meter.use(run.watched_gpus[index].name, active.value_or(0)));
+  }
+  record.energy = watched.energy;
+}
+
 void addTimeline(Record& record, const Timeline& timeline) {
   Record::Steps steps{toSeconds(timeline.step), {}};
   for (const double cores : timeline.cores) steps.cores.push_back(*rounded(cores, 100));
@@ -172,6 +189,7 @@ Record makeRecord(const Run& run, Status status, const Totals& totals, const Wat
   if (run.start) {
     record.started = rfc3339(run.start->time.since_epoch);
     record.exit_code = watched.exit_code;
+    addDelivery(record, run, watched);
     // The kernel counts idle time in hundredths of a second.
     if (end && run.foreign)
       record.cpu.foreign_seconds = rounded(secondsOf(run.foreign->earlier), 100);

@@ -7,6 +7,7 @@
 #include "core/model/run.h"
 #include "core/usage/demand.h"
 #include "core/usage/figure.h"
+#include "core/usage/gpu_use.h"
 #include "core/usage/memory.h"
 #include "core/usage/sampler.h"
 
@@ -23,6 +24,8 @@ struct Watched {
   std::optional<Nanos> borrowed;
   std::optional<Demand> demand;
   std::optional<MemoryUse> memory;
+  std::vector<GpuMeter> gpus;  // in the order of the run's watched GPUs
+  Record::Energy energy;
   std::optional<Timeline> timeline;
   std::optional<EventCounts> counters;
   bool delivered = false;  // a caller that stands for the job has been given its figures

@@ -16,10 +16,15 @@ struct Summary {
   std::optional<std::string> group;  // its name under the grouping that was asked for
   Figure wall_seconds, suspended_seconds, cpus, cpu_seconds, oom_kills;
   Figure memory_peak_bytes, memory_needed_bytes, memory_requested_bytes;
+  std::optional<std::string> accounting_group, score_name;
+  Figure score_hours, gpus, gpu_busy_seconds, joules;
   bool self_test = false;
   std::optional<Placement> placement;
   std::optional<Cause> cause;
   bool measured_by_condor = false;
+
+  // Makes it as if the run had gone on in the same way for only this share of its time.
+  void shorten(double share);
 };
 
 // What some runs held and used. A run counts in each figure for which it has the parts.
@@ -34,8 +39,16 @@ struct UsageTotals {
   Figure granted_cpu_seconds, cpu_seconds_in_grants, wasted_core_hours;
   // Of those that asked for memory. Each counts with its need for all of its time.
   Figure requested_gib_hours, used_gib_hours, wasted_gib_hours;
+  std::int64_t runs_without_score = 0;  // of those that started
+  std::optional<std::string> score_name;
+  bool mixes_scores = false;  // those of different names cannot be added up
+  Figure score_hours, gpu_hours, kwh;
+  // Of the runs whose GPUs' busy time is known.
+  Figure measured_gpu_hours, busy_gpu_hours, wasted_gpu_hours;
 
   void add(const Summary& run);
+  [[nodiscard]] Figure scoreHours() const { return mixes_scores ? std::nullopt : score_hours; }
+  [[nodiscard]] Figure gpuEfficiency() const;
   [[nodiscard]] Figure efficiency() const;
   [[nodiscard]] Figure memoryEfficiency() const;
 };

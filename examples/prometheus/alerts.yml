@@ -37,5 +37,15 @@ groups:
         for: 5m
         annotations:
           summary: "{{ $labels.instance }} has stopped writing its metrics. Check runslot-metrics.timer."
+      - alert: RunslotGpuIdle
+        expr: runslot_running_gpu_idle_seconds > 3600
+        annotations:
+          summary: "A job on {{ $labels.instance }} has left a GPU idle for an hour. `runslot status` names it."
+      - record: runslot:score_hours:1d
+        expr: sum(increase(runslot_delivered_score_seconds_total[1d])) / 3600
+      - record: runslot:gpu_hours:1d
+        expr: sum(increase(runslot_gpu_seconds_total[1d])) / 3600
+      - record: runslot:kwh:1d
+        expr: sum(increase(runslot_joules_total[1d])) / 3600000
       - record: runslot:cpu_efficiency:1d
         expr: sum(increase(runslot_granted_runs_cpu_seconds_total[1d])) / sum(increase(runslot_granted_cpu_seconds_total[1d]))

@@ -75,7 +75,7 @@ def test_hepscores_result_is_published_only_if_it_is_valid(node, needs, result, 
     needs("jq")
     (node.share / "hep-score").write_text(f"#!/bin/sh\necho 'Threads = 4'; echo '{json.dumps(result)}' >$2\n")
     (node.share / "hep-score").chmod(0o755)
-    done = node.cli("exclusive", "--publish", "--", EXAMPLES / "accounting/hepscore", node.share / "results",
+    done = node.cli("exclusive", "--publish", "--", EXAMPLES / "accounting/hs23-scores", node.share / "results",
                     env=os.environ | {"PATH": f"{node.share}:{os.environ['PATH']}"}, check=False)
     expected = scores and scores | {"HS23": result["score"]}
     assert {name.split('"')[1]: value for name, value in node.metrics().items() if name.startswith("score")} == expected
@@ -107,6 +107,12 @@ def test_a_containerized_worker_grants_only_its_own_cpus(node):
     worker.save().create().start().wait()
     assert findings(worker.output()).get("cpus") == "2,3,4,", worker.output()
     assert node.record(inner.id)["grant"]["cpus"] == 3
+
+
+def test_the_manual_runs_no_example_under_the_name_of_one_of_hepscores_own_programs():
+    (command,) = re.findall(r"exclusive --strict --publish -- (\S*(?:hs23|hep)\S*)", "".join(
+        page.read_text() for page in (SOURCE / "docs").iterdir()))
+    assert (EXAMPLES / "accounting" / command).exists() and command not in ("hepscore", "hep-score")
 
 
 def test_an_installation_outside_the_checkout_runs_the_main_job(node):

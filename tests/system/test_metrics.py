@@ -89,7 +89,7 @@ def test_every_shipped_query_works_on_a_prometheus_that_scrapes_two_nodes(node, 
         stack.callback(other.close)
         other.configure(runtime="/nowhere", window={"required_scores": ["HS23"]})
         node.configure(metrics={"labels": ["owner", "group"]})
-        node.cli("exclusive", "--publish", "--", "echo", "HS23 = 900")
+        node.cli("exclusive", "--publish", "--", "echo", "HS23PerCpu = 900")
         node.condor_bundle("<script>\"\\", 1, "allocate 20 spin 600", shares=100, memory=256 * MIB).create().start()
         good, bad = (stack.enter_context(server("prometheus-node-exporter", "--collector.disable-defaults",
                                                 "--collector.textfile", f"--collector.textfile.directory={each.share}"))

@@ -60,7 +60,8 @@ def test_fifty_jobs_have_their_true_usage_in_the_history(pool):
     jobs = [f"{dice.choice([1, 1, 1, 2])} spin {wall * dice.uniform(0.1, 0.5):.2f} sleep {wall / 2:.2f} report"
             for wall in lengths]
     began = time.time()
-    ads = pool.history(cluster := pool.submit(jobs, "accounting_group = physics.higgs"), 50)
+    ads = pool.history(cluster := pool.submit(jobs, "accounting_group = physics.higgs\n"
+                                              "accounting_group_user = jane.doe"), 50)
     records = pool.records()
     for ad in ads:
         own, record = own_account(pool, ad), records[f"{cluster}.{ad['ProcId']}"]
@@ -99,7 +100,7 @@ def test_an_ordinary_user_sees_in_the_pool_what_root_sees_on_the_node(pool):
         on_node, in_pool = ([row["run"] for row in pool.rows("history", *flags, *more)] for more in ([], ["--pool"]))
         assert in_pool == on_node != []
     pool.runslot("report", "--pool", "--output", "/tmp/page.html", user="alice")
-    assert "50 runs ended" in read(pool.root / "tmp/page.html")
+    assert '"summary">50 runs ' in read(pool.root / "tmp/page.html")
 
 
 def test_no_figure_leaks_into_a_job_that_is_left_out(pool):
@@ -312,6 +313,53 @@ def test_observed_jobs_run_when_runslot_cannot_be_executed(pool, broken):
     until(lambda: pool.machine()["RunslotHealthy"], limit=60, pause=0.5)
 
 
+def apel_lines(pool):
+    days = {time.strftime("%F", time.gmtime(time.time() - back)) for back in (0, 1800)}
+    return [line.split("|") for day in days
+            for line in pool(f"{EXAMPLES}/accounting/apel-export", day).stdout.splitlines()]
+
+
+PLAIN = "universe = vanilla\ndocker_image =\n"
+DEDICATED = 'DedicatedScheduler = "DedicatedScheduler@node.test"\nSTARTD_ATTRS = DedicatedScheduler\n'
+EARLY_FIGURES = ("+RunslotCpuSecondsUsage = 0.5\n+RunslotUserCpuSecondsUsage = 0.5\n+RunslotSysCpuSecondsUsage = 0\n"
+                 "+RunslotAverageCpusUsage = 1\n")
+
+
+def test_no_figure_of_ours_bills_less_than_htcondor_would(pool):
+    """One job has missed its last handover, and the other is parallel, and so has ours of one rank alone."""
+    (pool.folder / "rank").write_text("#!/bin/sh\nexec ./job burn $((1 + 2 * _CONDOR_PROCNO)).2\n")
+    (pool.folder / "rank").chmod(0o755)
+    with site_config(pool, DEDICATED):
+        pool("condor_reconfig")
+        until(lambda: "DedicatedScheduler" in pool.machine(), pause=0.5)
+        clusters = [pool.submit(["1 burn 3.2"], f"{PLAIN}{EARLY_FIGURES}+MachineAttrApelScaling0 = 1.5"),
+                    pool.submit(["1 x"], f"{PLAIN}{EARLY_FIGURES}universe = parallel\nmachine_count = 2\n"
+                                         "executable = rank\ntransfer_input_files = job\n"
+                                         '+ParallelShutdownPolicy = "WAIT_FOR_ALL"')]
+        ads = [pool.history(cluster, 1)[0] for cluster in clusters]
+    lines = {line[0]: line for line in apel_lines(pool)}
+    for ad, least, cpus, scale in zip(ads, (3, 4), (1, 2), ("1.5", "1.0")):
+        seconds, line = ad["RemoteUserCpu"] + ad["RemoteSysCpu"], lines[ad["GlobalJobId"]]
+        (record,) = pool.rows("history", "--pool", "--job", ad["ClusterId"])
+        row = pool("condor_history", ad["ClusterId"], "-print-format", f"{EXAMPLES}/htcondor-node/accounting.cpf").stdout
+        assert record["cpu"]["seconds"] == int(line[3]) + int(line[4]) == sum(map(float, row.split()[-2:])) == seconds
+        assert seconds >= least and (record["grant"]["cpus"], line[9:]) == (cpus, [str(cpus), scale, ""])
+
+
+def test_a_history_that_has_rotated_past_the_start_is_an_error(pool):
+    old = [pool.root / f"var/spool/condor/history.2020010{day}T000000" for day in (1, 2)]
+    try:
+        for file in old:
+            file.touch()
+        export = pool(f"{EXAMPLES}/accounting/apel-export", "2021-01-01", check=False)
+        assert (export.returncode, export.stdout) == (1, "") and "does not go back to 2021" in export.stderr
+        assert pool.runslot("history", "--pool", "--since", "2021-01-01", check=False).returncode == 3
+        assert pool.runslot("history", "--pool", "--apel", "--since", "5s ago").stderr == ""
+    finally:
+        for file in old:
+            file.unlink()
+
+
 def test_accounting_bills_the_last_run_even_if_runslot_never_saw_it(pool):
     cluster = pool.submit(["1 burn 1 cpus sleep 600"], "stream_output = true")
     until(lambda: read(pool.folder / f"out.{cluster}.0"), limit=60, pause=0.2)
@@ -331,13 +379,15 @@ def test_accounting_bills_the_last_run_even_if_runslot_never_saw_it(pool):
     shown = pool.runslot("show", "--pool", f"{cluster}.0").stdout
     assert "HTCondor's own" in shown and "last of its 2 runs" in shown
 
-    days = {time.strftime("%F", time.gmtime(ad["EnteredCurrentStatus"] - back)) for back in (0, 1800)}
-    lines = [line.split("|") for day in days
-             for line in pool(f"{EXAMPLES}/accounting/apel-export", day).stdout.splitlines()]
+    (totals,) = pool.rows("history", "--pool", "--by", "owner", "--job", cluster)
+    both = ad["RunslotCpuSecondsUsage"] + ad["RemoteUserCpu"] + ad["RemoteSysCpu"]
+    assert (totals["runs"], totals["cpu_seconds"]) == (2, pytest.approx(both))
+
+    lines = apel_lines(pool)
     billed = {line[0]: int(line[3]) + int(line[4]) for line in lines if all(map(str.isdigit, line[2:10]))}
     ads = pool.ads("condor_history", "-constraint", "JobStartDate > 0")
     assert len(lines) == len(billed) == len(ads)
-    assert billed[ad["GlobalJobId"]] == round(ad["RunslotCpuSecondsUsage"] + ad["RemoteUserCpu"] + ad["RemoteSysCpu"])
+    assert billed[ad["GlobalJobId"]] == round(both)
     for each in ads:
         if each["ClusterId"] == 1:
             assert billed[each["GlobalJobId"]] == round(each["RunslotCpuSecondsUsage"])

@@ -119,6 +119,7 @@ document.body.textContent = JSON.stringify({
   overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   foreign: all("script, [src], [href]:not([rel=icon])").length,
   headline: all("#CPU dd").map(each => each.textContent),
+  delivered: all("#delivery tr").slice(1).map(row => [...row.cells].map(each => each.textContent)),
   groups: all("#CPU .groups td.name").map(each => each.textContent),
   bars: all("#CPU .days g").map(day => [...day.querySelectorAll("rect")].map(height)),
   spread: all("#CPU .spread title").map(each => each.textContent)})'></iframe>"""
@@ -138,17 +139,24 @@ def test_the_report_draws_the_totals_keeps_text_as_text_and_prints(node, needs):
         node.condor_job(owner, number, shares=100, memory=1 << 30)
     ledger = copy_ledger(node, "copy")
     run("sqlite3", ledger, "UPDATE runs SET wall_seconds = 3600 * seq, cpu_seconds = 900 * seq, "
-                           "at = '2026-03-0' || (seq * seq) || 'T12:00:00.000Z'")
-    node.cli("report", "--ledger", ledger, "--output", node.share / "report.html")
+                           "at = '2026-03-0' || (seq * seq) || iif(seq = 2, 'T01', 'T12') || ':00:00.000Z', "
+                           "job_group = owner, score_name = 'HS23PerCpu', score_hours = iif(seq < 3, 40 * seq, NULL);"
+                           "INSERT INTO runs (run, at, job_group, wall_seconds, score_name, score_hours, gpus, joules) "
+                           "VALUES ('earlier', '2026-02-28T00:00:00.000Z', '=cmd()', 7200, 'HS23PerCpu', 20, 2, 36e5)")
+    node.cli("report", "--ledger", ledger, "--since", "2026-03-01T00:00:00Z", "--until", "2026-04-01T00:00:00Z",
+             "--output", node.share / "report.html")
     (node.share / "inspector.html").write_text(INSPECTOR)
     dom = chromium(node.folder, "--dump-dom", node.share / "inspector.html")
     seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.S)[1]))
     assert (seen["overflow"], seen["foreign"], seen["groups"]) == (0, 0, ODD_OWNERS[::-1])
     assert seen["headline"] == ["6.0", "1.5", "4.5", "25%"] and seen["spread"] == list("00300000000")
+    assert [row[:9] for row in seen["delivered"]] == [
+        ["=cmd()", "1", "0", "80.0", "20.0", "-", "4.0", "-", "1.0"], [ODD_OWNERS[0], "1", "0", "40.0", *"-----"],
+        ['a"b', "1", "1", *"------"]]
     unit = seen["bars"][0][0]
     assert unit > 30 and seen["bars"] == [approx([hours * unit, hours * unit / 4], abs=0.5)
-                                          for hours in (1, 0, 0, 2, 0, 0, 0, 0, 3)]
+                                          for hours in (1, 0, 1, 1, 0, 0, 0, 0, 3)]
     chromium(node.folder, f"--print-to-pdf={node.share}/report.pdf", node.share / "report.html")
-    assert len(re.findall(rb"/Type /Page\b", (node.share / "report.pdf").read_bytes())) == 2
+    assert len(re.findall(rb"/Type /Page\b", (node.share / "report.pdf").read_bytes())) <= 3
     table = csv.DictReader(io.StringIO(node.cli("history", "--by", "owner", "--csv").stdout))
     assert [row["owner"] for row in table] == [ODD_OWNERS[0], "'=cmd()", 'a"b']

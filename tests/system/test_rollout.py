@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.machine import SOURCE, cpu_set, gpu_cpus, run, until
+from harness.machine import HELPERS, SOURCE, cpu_set, gpu_cpus, run, until
 from harness.node import findings
 from harness.worker import COMPLETED, DOCKER, JOB, SHARE, Worker, rows
 
@@ -13,6 +13,7 @@ OBSERVE, ENFORCE = re.findall(r"(?s)```sh\n(.*?)```", (SOURCE / "README.md").rea
 DEB = next(iter((SOURCE / "build/packages").glob("runslot*.deb")), None)
 FROM_CLONE = SOURCE / "build/from-clone/usr/local"  # by tests/beds/build-from-clone
 ALL = set(range(8))
+NVML = Path("/usr/lib/libnvidia-ml.so.1")
 
 
 def docker_run(*flags):
@@ -51,7 +52,9 @@ def test_the_readme_takes_a_node_from_nothing_to_pinned_jobs_and_back(bare_node,
         assert cpu_set(findings(docker_run("--device", f"/dev/dri/{name}"))["cpus"]) < cpus
 
     go, later = worker.signal_file(), worker.signal_file()
-    plain = worker.submit(*(f"cpus await {file}\nrequest_gpus = 1" for file in (go, later)))
+    shutil.copy(HELPERS / NVML.name, NVML)
+    plain = worker.submit(*(f"cpus await {file}\nrequest_gpus = 1\nenvironment = GPU_LOAD={load},0,999"
+                            for file, load in ((go, 60), (later, 30))))
     (container,) = worker.submit(f"cpus\n{DOCKER}")
     assert {name for job in plain for name, cpus in near.items() if job.cpus() < cpus} == set(near)
     for job in plain:
@@ -61,6 +64,10 @@ def test_the_readme_takes_a_node_from_nothing_to_pinned_jobs_and_back(bare_node,
     for job, kind in (plain[0], "plain"), (container, "container"):
         (record,) = job.wait().records()
         assert (record["kind"], cpu_set(record["grant"]["cpuset"]), len(job.cpus())) == (kind, job.cpus(), 1)
+    # To the stand-in for NVML, their two GPUs are one.
+    assert plain[0].ad()["RunslotGpuBusyUsage"] == pytest.approx(0.6, abs=0.05)
+    assert until(lambda: plain[1].live()["gpus"][0]["verdict"], pause=1) == "wasteful"
+    NVML.unlink()
 
     until(lambda: len(rows("status")) == len(list(Path("/run/runslot.keepers").glob("*[0-9]"))) == 1)
     if source == "deb":

@@ -5,6 +5,7 @@
 #include "cli/reports/overview.h"
 #include "cli/text/exposition.h"
 #include "core/condor/ads.h"
+#include "core/condor/apel.h"
 #include "core/condor/identity.h"
 #include "core/condor/packed_record.h"
 #include "core/condor/schedds.h"
@@ -43,7 +44,7 @@ Record endedRecord() {
       .advice = {1, 50 * kMiB}};
 }
 
-Json recordOfLines(std::string_view lines, const std::optional<Record>& sent = {}) {
+JobAd adOfLines(std::string_view lines, const std::optional<Record>& sent = {}) {
   JobAd ad;
   const std::string all = fmt::format(
       "ClusterId = 14\nProcId = 0\nOwner = \"alice\"\nJobStatus = 4\nNumShadowStarts = "
@@ -54,7 +55,11 @@ Json recordOfLines(std::string_view lines, const std::optional<Record>& sent = {
       "\"slot1_2@node.test\"\n{}{}",
       sent ? usageLines(*sent, 1101s, "1") : "", lines);
   for (const auto line : split(all, '\n')) ad.takeLine(line);
-  return recordOfAd(ad, 2000s);
+  return ad;
+}
+
+Json recordOfLines(std::string_view lines, const std::optional<Record>& sent = {}) {
+  return recordOfAd(adOfLines(lines, sent), 2000s);
 }
 
 TEST(Advice, NamesBothRequestsAndEachDelay) {
@@ -129,7 +134,7 @@ TEST(PackedRecord, KeepsEveryFigureAndAnyText) {
 TEST(PackedRecord, StaysSmallForTheLongestJob) {
   Record record = endedRecord();
   record.timeline = {4, std::vector<double>(239, 127.25)};
-  EXPECT_LT(packRecord(record).size(), 1300U);
+  EXPECT_LT(packRecord(record).size(), 1400U);
   const auto timeline = unpackRecord(packRecord(record))->timeline;
   EXPECT_EQ(timeline->step_seconds, 16);
   EXPECT_EQ(timeline->cores, std::vector<double>(60, 127.25));
@@ -172,6 +177,7 @@ TEST(JobAd, GivesOurRecordWithTheAdsNames) {
 TEST(JobAd, GivesHTCondorsFiguresWhereOursAreMissingOldOrUnfinished) {
   Record unfinished = endedRecord();
   unfinished.ended.reset();
+  unfinished.cpu.seconds = 2;
   for (const Json& record :
        {recordOfLines(""), recordOfLines("", unfinished),
         recordOfLines("NumShadowStarts = 2\nJobCurrentStartDate = 1500", endedRecord())}) {
@@ -186,6 +192,57 @@ TEST(JobAd, GivesHTCondorsFiguresWhereOursAreMissingOldOrUnfinished) {
   EXPECT_EQ(recordOfLines("LastRemoteWallClockTime = 5")["verdict"], nullptr);
   EXPECT_EQ(recordOfLines("JobStatus = 5\nHoldReasonCode = 34")["memory"]["verdict"], "oom");
   EXPECT_EQ(recordOfLines("LastHoldReasonCode = 34")["memory"]["verdict"], nullptr);
+}
+
+TEST(JobAd, NeverHasLessCpuTimeThanEitherSource) {
+  Record early = endedRecord();
+  early.ended.reset();
+  EXPECT_EQ(recordOfLines("", early)["cpu"]["seconds"], 100);
+  EXPECT_EQ(recordOfLines("RemoteUserCpu = 140", endedRecord())["cpu"]["seconds"], 150);
+  EXPECT_EQ(recordOfLines("RunslotCpuSecondsUsage = 2")["cpu"]["seconds"], 60);
+  const Json parallel =
+      recordOfLines("JobUniverse = 11\nMaxHosts = 3\nRemoteUserCpu = 290", endedRecord());
+  EXPECT_EQ(parallel["cpu"]["seconds"], 300);
+  EXPECT_EQ(parallel["grant"]["cpus"], 6);
+  EXPECT_EQ(parallel["advice"]["cpus"], 2);
+}
+
+TEST(JobAd, CountsEachRunOnceWithTheEpochHistoryOrWithout) {
+  const JobAd ad = adOfLines(
+      "NumShadowStarts = 3\nJobStartDate = 500\nJobCurrentStartDate = 1500\nRemoteWallClockTime = "
+      "420\n"
+      "CumulativeRemoteUserCpu = 130\nCumulativeRemoteSysCpu = 30\nEnteredCurrentStatus = 1620\n"
+      "GlobalJobId = \"s#14.0#1\"\nRunslotApelScale = 1.25");
+  const JobAd second =
+      adOfLines("NumShadowStarts = 2\nJobStatus = 2\nEpochWriteDate = 1110", endedRecord());
+  const auto secondsOf = [&](const std::vector<JobAd>& epochs) {
+    std::vector<double> seconds;
+    for (const Json& run : runsOfJob(ad, epochs, 2000s)) seconds.push_back(run["cpu"]["seconds"]);
+    return seconds;
+  };
+  EXPECT_THAT(secondsOf({}), ElementsAre(60, 100));
+  EXPECT_THAT(secondsOf({second, second, ad}), ElementsAre(60, 100, 40));
+  EXPECT_EQ(apelLine(ad, {}), "s#14.0#1|alice|420|130|30|500|1620|100|0|2|1.25|\n");
+  EXPECT_FALSE(apelLine(adOfLines(""), {}));
+}
+
+TEST(Apel, ScalesByTheBenchmarkOfThisCeFirst) {
+  EXPECT_EQ(apelScale({"1.0", "Factor", "Specs", "ce:9619/ce-condor"},
+                      "[spec_updater]\r\nmanual_spec1 = "
+                      "other,HEPSPEC,5\r\n#manual_spec2=ce:9619/ce-condor,X,1\r\n"
+                      "manual_spec2=ce:9619/ce-condor,HEPscore23,12\r\n"),
+            "(Specs.'HEPscore23' / 12.0) ?: (Factor) ?: (1.0)");
+}
+
+TEST(JobAd, GetsARunsEnergyOnlyAtItsEnd) {
+  Record record = endedRecord();
+  record.energy = {1234, MeterKind::rapl};
+  record.gpus = {{"GPU 0", 25, 40, 1024, 9876}};
+  const std::string live = usageLines(record, 1s, "");
+  EXPECT_THAT(live, testing::Not(testing::ContainsRegex("oules|9876")));
+  EXPECT_THAT(live, HasSubstr("RunslotGpuBusyUsage = 0.25\nRunslotGpuIdleSecondsUsage = 40"));
+  EXPECT_EQ(recordOfLines("", record)["gpus"], Json(record)["gpus"]);
+  EXPECT_EQ(recordOfLines("", record)["energy"], Json(record)["energy"]);
 }
 
 TEST(JobAd, TakesTheFiguresOfTheFirstRelease) {
@@ -215,9 +272,12 @@ TEST(Pool, OnlyPlainWordsReachAConstraint) {
 }
 
 TEST(Pool, TheGroupLacksTheUser) {
-  EXPECT_EQ(groupIn("cms.prod.j.doe", "j.doe"), "cms.prod");
-  EXPECT_EQ(groupIn("cms.pilot", "alice"), "cms");
-  for (const char* none : {"", "j.doe", "pilot"}) EXPECT_FALSE(groupIn(none, "j.doe"));
+  EXPECT_EQ(groupIn("cms.prod.j.doe", {"", "j.doe"}), "cms.prod");
+  EXPECT_EQ(groupIn("physics.prod.jane.doe", {"jane.doe", "doe"}), "physics.prod");
+  EXPECT_EQ(groupIn("cms.pilot", {"alice"}), "cms");
+  for (const char* none : {"", "j.doe", "pilot"}) EXPECT_FALSE(groupIn(none, {"j.doe"}));
+  const std::string huge = fmt::format("AccountingGroup = \"{:x<100000}.{:x<100000}\"", "g.", "");
+  EXPECT_EQ(recordOfLines(huge)["job"]["group"], "g");
 }
 
 TEST(Totals, RankByAnyColumnAndCountEachFigureWhereItIsKnown) {
@@ -246,7 +306,7 @@ TEST(Totals, RankByAnyColumnAndCountEachFigureWhereItIsKnown) {
 TEST(Overview, KeepsTheTenLargestWasters) {
   Overview overview;
   for (int run = 0; run < 100; ++run)
-    overview.add({.ended = rfc3339(run * 1h),
+    overview.add({.ended = rfc3339(run * 1h + 30min),
                   .wall_seconds = 100,
                   .cpus = 1,
                   .cpu_seconds = run * 37 % 100});
@@ -256,9 +316,26 @@ TEST(Overview, KeepsTheTenLargestWasters) {
   EXPECT_EQ(overview.cpu_spread, (Overview::Spread{10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 0}));
   Overview greedy;
   for (const double cores : {1.01, 2.93})
-    greedy.add({.wall_seconds = 1, .cpus = 1, .cpu_seconds = cores});
+    greedy.add({.ended = rfc3339(1h), .wall_seconds = 1, .cpus = 1, .cpu_seconds = cores});
   EXPECT_EQ(greedy.cpu_spread, (Overview::Spread{0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1}));
   EXPECT_EQ(overview.days.size(), 5U);
+}
+
+TEST(Overview, CountsALongRunOnTheDaysAndInThePeriodsInWhichItRan) {
+  Overview overview{.period = {10 * 24h, 20 * 24h}, .period_before = {{0h, 10 * 24h}}};
+  overview.add({.ended = rfc3339(11 * 24h + 12h),
+                .wall_seconds = 48 * 3600,
+                .accounting_group = "cms",
+                .score_hours = 480});
+  overview.add({.ended = rfc3339(21 * 24h),
+                .wall_seconds = 48 * 3600,
+                .accounting_group = "cms",
+                .score_hours = 48});
+  std::map<std::int64_t, Figure> days;
+  for (const auto& [day, totals] : overview.days) days[day] = totals.score_hours;
+  EXPECT_EQ(days, (decltype(days){{10, 240}, {11, 120}, {19, 24}}));
+  EXPECT_EQ(overview.delivered["cms"].score_hours, 384);
+  EXPECT_EQ(overview.delivered_before["cms"].score_hours, 120);
 }
 
 TEST(Metrics, LabelsAreCappedAndLoseNoJob) {

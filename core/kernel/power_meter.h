@@ -1,0 +1,34 @@
+#pragma once
+
+#include "core/base/json.h"
+
+namespace runslot {
+
+enum class MeterKind { rapl, acpi };
+constexpr auto namesOf(MeterKind /*tag*/) { return nameList("rapl", "acpi"); }
+
+// RAPL's counters for each socket and its memory, or else the ACPI power meter of the whole node.
+struct PowerMeter {
+  MeterKind kind{};
+  std::vector<Path> folders;
+};
+
+// Tests give another `root`.
+[[nodiscard]] std::optional<PowerMeter> findPowerMeter(const Path& root = "/");
+
+struct MeterReading {
+  Nanos time{};
+  std::vector<double> joules;  // of each counter
+  std::vector<double> ranges;  // at which each begins again
+  std::optional<double> watts;
+};
+RUNSLOT_JSON_DECLARE(MeterReading);
+
+// It has no figures if the meter cannot be read. An ACPI meter asks the BMC, which can take long.
+[[nodiscard]] MeterReading readMeter(const PowerMeter& meter);
+
+// Nothing if a reading has failed, or a counter was reset in between.
+[[nodiscard]] std::optional<double> joulesBetween(const MeterReading& before,
+                                                  const MeterReading& after);
+
+}  // namespace runslot

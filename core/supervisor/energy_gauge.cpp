@@ -1,0 +1,41 @@
+#include "core/supervisor/energy_gauge.h"
+
+#include "core/base/log.h"
+#include "core/kernel/host.h"
+#include "core/kernel/totals.h"
+
+namespace runslot {
+
+void EnergyGauge::read(Nanos age) {
+  if (age < due_) return;
+  // A counter can wrap around within a few minutes. Each reading interrupts a CPU of each socket.
+  due_ = age + std::clamp<Nanos>(age / 12, 900ms, 15s);
+  measure(0s);
+}
+
+void EnergyGauge::readLast() { measure(20ms); }
+
+void EnergyGauge::measure(Nanos patience) {
+  const auto collect = [&](Nanos wait) {
+    if (const auto sample = sample_.take(wait); sample && *sample) share_.add(**sample);
+  };
+  attempt("read the power meter", [&] {
+    collect(0s);
+    if (sample_.pending()) return;
+    sample_.begin([meter = meter_, cgroup = cgroup_]() -> std::optional<EnergySample> {
+      const auto job_cpu = readCpuTotal(cgroup);
+      if (!job_cpu) return std::nullopt;
+      Nanos node_cpu{};
+      for (const auto& cpu : readBusyTimes()) node_cpu += cpu.second;
+      return EnergySample{readMeter(meter), node_cpu, *job_cpu};
+    });
+    collect(patience);
+  });
+}
+
+Record::Energy EnergyGauge::energy(Nanos wall) const {
+  const auto joules = share_.joules(wall);
+  return {joules, joules ? std::optional(meter_.kind) : std::nullopt};
+}
+
+}  // namespace runslot

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/model/record.h"
+
+namespace runslot {
+
+struct EnergySample {
+  MeterReading meter;
+  Nanos node_cpu{};  // only differences have a meaning
+  Nanos job_cpu{};
+};
+
+// A job's part of what the node's meter counts. In each interval, that is its part of all the CPU
+// time that was used on the node.
+class EnergyShare {
+ public:
+  void add(const EnergySample& sample);
+
+  // The time that the meter missed counts like the rest, if that is at most a quarter of `wall`.
+  [[nodiscard]] Record::Figure joules(Nanos wall) const;
+
+ private:
+  std::optional<EnergySample> last_;
+  double counted_ = 0;
+  double joules_ = 0;
+  Nanos metered_{};
+};
+
+}  // namespace runslot

@@ -1,0 +1,54 @@
+#include "core/usage/gpu_use.h"
+
+#include "core/usage/diagnosis.h"
+#include "core/usage/figure.h"
+
+namespace runslot {
+namespace {
+
+GpuVerdict verdictFor(double busy_share) {
+  return busy_share < 0.01  ? GpuVerdict::idle
+         : busy_share < 0.5 ? GpuVerdict::wasteful
+                            : GpuVerdict::fits;
+}
+
+}  // namespace
+
+Figure GpuMeter::Total::over(double active_seconds) const {
+  if (seconds == 0 || seconds < 0.75 * active_seconds - 1) return std::nullopt;
+  return sum * active_seconds / seconds;
+}
+
+void GpuMeter::add(const GpuReading& reading) {
+  peak_memory_ = std::max(peak_memory_, reading.memory_bytes);
+  const double own = reading.busy.value_or(0);
+  if (reading.busy) {
+    busy_ = {busy_.sum + own * reading.seconds, busy_.seconds + reading.seconds};
+    unknown_seconds_ += reading.unknown_busy * reading.seconds;
+  }
+  // A site may end a job for its idle GPU, so any doubt ends the idle time.
+  const bool is_idle = reading.busy == 0.0 && reading.unknown_busy == 0;
+  idle_seconds_ = is_idle ? idle_seconds_ + reading.seconds : 0;
+  if (!reading.joules) return;
+  // Where the driver tells what others did, energy goes by busy time. Otherwise it goes evenly.
+  const double all = reading.others_busy ? own + *reading.others_busy : 0;
+  const double share = all > 0 ? own / all : 1.0 / reading.jobs;
+  joules_ = {joules_.sum + *reading.joules * share, joules_.seconds + reading.seconds};
+}
+
+Record::GpuUse GpuMeter::use(std::string name, double active_seconds) const {
+  Record::GpuUse use{.name = std::move(name),
+                     .busy_seconds = rounded(busy_.over(active_seconds), 100),
+                     .peak_memory_bytes = peak_memory_,
+                     .joules = rounded(joules_.over(active_seconds), 1)};
+  if (!use.busy_seconds) return use;
+  use.idle_seconds = rounded(idle_seconds_, 1);
+  // The work that nobody could be named for may have been this job's, as it is under MPS.
+  const GpuVerdict verdict = verdictFor(busy_.sum / busy_.seconds);
+  if (active_seconds >= kShortestDiagnosed &&
+      verdict == verdictFor((busy_.sum + unknown_seconds_) / busy_.seconds))
+    use.verdict = verdict;
+  return use;
+}
+
+}  // namespace runslot

@@ -1,0 +1,192 @@
+"""Score-hours, GPUs behind a stand-in for NVML, and energy from a simulated meter. test_rollout.py has plain jobs."""
+import contextlib
+import os
+import shutil
+import subprocess
+import threading
+import time
+
+import pytest
+from pytest import approx
+
+from harness.machine import CGROUPS, HELPERS, V2, cpu_seconds_in, until, uptime
+from harness.zoo import MIB, outcome, start
+
+
+def test_a_run_keeps_the_score_that_the_node_had_at_its_start(node):
+    unscored = node.start("sleep 0.1", shares=100).finish()
+    early = node.bundle("await /share/go", shares=200).create()
+    node.cli("exclusive", "--freeze", "--publish", "--", "echo", "hs23percpu = 12.5")
+    early.start()
+    node.cli("exclusive", "--freeze", "--publish", "--", "sh", "-c", "sleep 0.3; echo HS23PerCpu = 99")
+    assert node.metrics()["running_score"] == 25
+    (node.share / "go").touch()
+    record = early.finish()
+    hours = 25 * (record["wall_seconds"] - record["suspended_seconds"]) / 3600
+    assert record["score"] == {"name": "HS23PerCpu", "per_cpu": 12.5, "hours": approx(hours, abs=1e-8)}
+    assert unscored["score"] == {"name": None, "per_cpu": None, "hours": None}
+    (totals,) = node.rows("history", "--by", "kind")
+    assert (totals["score_hours"], totals["runs_without_score"]) == (record["score"]["hours"], 1)
+    assert (totals["gpu_hours"], totals["kwh"], record["gpus"], record["energy"]["joules"]) == (None, None, [], None)
+    assert "leave out 1 run" in node.cli("history", "--by", "kind").stderr
+
+    node.configure(usage={"score": "HS06"})
+    node.cli("exclusive", "--publish", "--", "echo", "HS06 = 10")
+    node.start("", shares=100).finish()
+    assert node.rows("history", "--by", "kind")[0]["score_hours"] is None
+    assert "different names" in node.cli("history", "--by", "kind").stderr
+
+
+@pytest.fixture
+def devices(node):
+    """A folder that the node's programs see as /sys/class, and in which they find libraries."""
+    folder = node.folder / "devices"
+    folder.mkdir()
+    inside = ["env", f"LD_LIBRARY_PATH={folder}", "unshare", "--mount", "sh", "-c",
+              'mount --bind "$0" /sys/class && exec "$@"', folder]
+    node.program[:0], node.wrapper[:0] = inside, inside
+    return folder
+
+
+@pytest.fixture
+def gpu(devices):
+    if not (HELPERS / "libnvidia-ml.so.1").exists():
+        pytest.skip("needs NVML's header")
+    shutil.copy(HELPERS / "libnvidia-ml.so.1", devices)
+    card = devices / "0000:3b:00.0"
+    for folder in card / "drm/renderD128", devices / "drm/renderD128":
+        folder.mkdir(parents=True)
+    (card / "numa_node").write_text("0")
+    (devices / "drm/renderD128/device").symlink_to(card)
+    return card.name
+
+
+def on_gpu(node, gpu, load, seconds):
+    return node.job("--device", gpu, "--", "env", f"GPU_LOAD={load}", HELPERS / "job", "sleep", seconds)
+
+
+@pytest.mark.heavy
+def test_jobs_on_one_gpu_each_get_their_own_use_and_an_idle_one_is_named(node, gpu):
+    container = node.start("sleep 13", env=[f"NVIDIA_VISIBLE_DEVICES={gpu}", "GPU_LOAD=60,0,99"])
+    jobs = [on_gpu(node, gpu, load, 13) for load in ("40,3,9.5", "0,0,0")]
+    bystander = node.start("sleep 13", env=["NVIDIA_VISIBLE_DEVICES=all"])
+    until(lambda: " idle" in node.cli("status").stdout.split("JOB")[1], pause=0.5)
+    live = node.metrics()
+    assert live["running_gpus"] == 3 and live["running_busy_gpus"] >= 0.55 and live["running_gpu_idle_seconds"] >= 8
+    records = [container.finish(), *(outcome(node, job) for job in jobs)]
+    uses = [record["gpus"][0] for record in records]
+    assert [use["busy_seconds"] / 13 for use in uses] == approx([0.6, 0.2, 0], abs=0.05)
+    assert [(use["peak_memory_bytes"] // MIB, use["verdict"]) for use in uses] == [
+        (60, "fits"), (40, "wasteful"), (0, "idle")]
+    assert [use["joules"] / (200 * 13) for use in uses] == approx([0.8, 0.2, 0], abs=0.05)
+    assert bystander.finish()["gpus"] == []
+    assert "It left renderD128 idle" in node.cli("show", records[2]["id"]).stdout
+    (totals,) = node.rows("history", "--by", "host")
+    assert (totals["gpu_hours"] * 3600, totals["gpu_efficiency"]) == approx((39, 0.8 / 3), rel=0.08)
+    assert totals["kwh"] * 3.6e6 == approx(sum(use["joules"] for use in uses), abs=0.01)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("fault", ["hang", "crash", "gone", "mig"])
+def test_a_fault_of_the_driver_costs_only_its_own_figures(node, devices, gpu, fault):
+    (devices / "fault").write_text(fault)
+    record = outcome(node, on_gpu(node, gpu, "50,0,99", 2.5))
+    (use,) = record["gpus"]
+    assert (use["busy_seconds"], use["verdict"]) == (None, None) and record["cause"] == "idle"
+    assert use["peak_memory_bytes"] == (50 * MIB if fault == "mig" else None)
+    until(lambda: not node.helpers("gpus"))
+
+
+def test_work_that_no_job_can_be_named_for_makes_no_gpu_idle(node, gpu):
+    """As the server of NVIDIA's MPS does it."""
+    with subprocess.Popen([HELPERS / "job", "sleep", "3"], env={"GPU_LOAD": "80,0,99"}):
+        (use,) = outcome(node, on_gpu(node, gpu, "0,0,0", 2.2))["gpus"]
+    assert (use["busy_seconds"], use["idle_seconds"], use["verdict"]) == (0, 0, None)
+
+
+class Meter(threading.Thread):
+    """One socket, which draws 40 W and 30 W for each busy CPU. It also sums up what the jobs had no part in."""
+
+    def __init__(self, node, devices, wraps_at):
+        super().__init__()
+        self.zone, self.wraps_at, self.jobs = devices / "powercap/intel-rapl:0", wraps_at, node.parent.folder("cpuacct")
+        self.total = self.rest = 0
+        self.shown = 0.4 * wraps_at
+        self.stopped = threading.Event()
+        for folder, name in (self.zone, "package-0"), (devices / "powercap/intel-rapl:0:0", "core"):
+            folder.mkdir(parents=True)
+            (folder / "name").write_text(f"{name}\n")
+        (self.zone / "max_energy_range_uj").write_text(f"{wraps_at * 10**6}\n")
+        self.jobs.mkdir(parents=True, exist_ok=True)
+        self.show()
+
+    def show(self):
+        (self.zone / "new").write_text(f"{int(self.shown % self.wraps_at * 1e6)}\n")
+        os.replace(self.zone / "new", self.zone / "energy_uj")
+
+    def run(self):
+        def clocks():
+            return uptime(), cpu_seconds_in(CGROUPS if V2 else CGROUPS / "cpuacct"), cpu_seconds_in(self.jobs)
+        last = clocks()
+        while not self.stopped.wait(0.02):
+            before, last = last, clocks()
+            seconds, busy, of_jobs = (now - then for now, then in zip(last, before))
+            joules = 40 * seconds + 30 * busy
+            self.total += joules
+            self.shown += joules
+            self.rest += joules * (1 - of_jobs / max(busy, 1e-6))
+            self.show()
+
+
+@contextlib.contextmanager
+def running(meter):
+    meter.start()
+    try:
+        yield meter
+    finally:
+        meter.stopped.set()
+        meter.join()
+
+
+@pytest.mark.alone
+def test_the_jobs_energy_and_the_rest_add_up_to_a_meter_that_wraps_around(node, devices):
+    node.configure(placement="shared")
+    meter = Meter(node, devices, wraps_at=300)
+    node.metrics()
+    with subprocess.Popen(["timeout", "12", HELPERS / "job", "bursts", "1", "0.002", "0.006"]), running(meter):
+        jobs = [start(node, node.share, command, 1) for command in ("job spin 12", "timeout 6 job bursts 1 0.005 0.005")]
+        while jobs[0].poll() is None:
+            node.metrics()
+            time.sleep(1.5)
+        energies = [outcome(node, job)["energy"] for job in jobs]
+    assert meter.total > 2 * meter.wraps_at and meter.rest > 0.1 * meter.total
+    assert sum(energy["joules"] for energy in energies) + meter.rest == approx(meter.total, rel=0.01)
+    assert energies[0]["source"] == "rapl" and node.metrics()["node_joules_total"] == approx(meter.total, abs=1)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("fault", ["reset", "unreadable"])
+def test_a_fault_of_the_meter_costs_only_the_energy(node, devices, fault):
+    with running(Meter(node, devices, wraps_at=262143)) as meter:
+        job = start(node, node.share, "echo; job spin 2.5", 1)
+        job.stdout.readline()
+        time.sleep(0.3)
+        if fault == "reset":
+            meter.shown = 0
+        else:
+            meter.show = lambda: None
+            time.sleep(0.1)
+            (meter.zone / "energy_uj").write_text("")
+        record = outcome(node, job)
+    assert record["energy"] == {"joules": None, "source": None} and record["cpu"]["seconds"] > 0
+
+
+@pytest.mark.heavy
+def test_an_acpi_meter_counts_where_there_is_no_rapl(node, devices):
+    (folder := devices / "hwmon/hwmon3/device").mkdir(parents=True)
+    (folder / "name").write_text("power_meter\n")
+    (folder / "power1_average").write_text("300000000\n")
+    record = outcome(node, start(node, node.share, "job spin 2", 1))
+    # Its part of the CPU time is from all of it down to that of one CPU among all.
+    assert record["energy"]["source"] == "acpi"
+    assert 0.9 * 300 * record["cpu"]["seconds"] / os.cpu_count() <= record["energy"]["joules"] <= 303 * record["wall_seconds"]
