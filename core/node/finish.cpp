@@ -51,8 +51,10 @@ std::optional<Record> finish(const StateDir& dir, std::string_view key, const Wa
       kindOf(*run).clearAway(dir, *run);
       // A job's parent may take its whole unit with it as we return. An engine stays.
       startHelper("runslot-cleaner",
-                  run->parent ? HelperMove::before_return : HelperMove::in_background,
-                  [&] { clearAway(dir, *run, kLongestSystemdCall); });
+                  run->parent ? HelperMove::before_return : HelperMove::in_background, [&] {
+                    if (!run->parent) std::this_thread::sleep_for(kTimeForCaller);
+                    clearAway(dir, *run, kLongestSystemdCall);
+                  });
     });
     if (!run->supervisor.alive() && recordWaits(dir, run->key)) flushSpool(dir, 100ms);
   });

@@ -88,10 +88,10 @@ bool recordWaits(const StateDir& dir, const std::string& run) {
 
 void flushSoon(const StateDir& dir, const std::string& run) {
   // Its `delete` comes now, and should not compete with the ledger.
-  std::this_thread::sleep_for(50ms);
+  std::this_thread::sleep_for(kTimeForCaller);
   // Containers that end together share one transaction.
   if (recordWaits(dir, run) && listFolder(dir.spool()).size() > 1)
-    std::this_thread::sleep_for(450ms);
+    std::this_thread::sleep_for(300ms);
   if (recordWaits(dir, run)) flushSpool(dir, 5s);
 }
 

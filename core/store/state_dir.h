@@ -14,6 +14,10 @@ namespace runslot {
 inline constexpr Nanos kShortLockWait = 1s;
 inline constexpr Nanos kLongLockWait = 60s;
 
+// What can be done after a job's end waits for so long, and leaves the CPUs to its caller's last
+// calls.
+inline constexpr Nanos kTimeForCaller = 200ms;
+
 // The space that the files of one job take, in bytes.
 inline constexpr std::uint64_t kRoomForOneJob = 32 << 10;
 

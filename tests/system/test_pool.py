@@ -338,7 +338,7 @@ def test_no_figure_of_ours_bills_less_than_htcondor_would(pool):
                                          '+ParallelShutdownPolicy = "WAIT_FOR_ALL"')]
         ads = [pool.history(cluster, 1)[0] for cluster in clusters]
     lines = {line[0]: line for line in apel_lines(pool)}
-    for ad, least, cpus, scale in zip(ads, (3, 4), (1, 2), ("1.5", "1.0")):
+    for ad, least, cpus, scale in zip(ads, (2, 3), (1, 2), ("1.5", "1.0")):
         seconds, line = ad["RemoteUserCpu"] + ad["RemoteSysCpu"], lines[ad["GlobalJobId"]]
         (record,) = pool.rows("history", "--pool", "--job", ad["ClusterId"])
         row = pool("condor_history", ad["ClusterId"], "-print-format", f"{EXAMPLES}/htcondor-node/accounting.cpf").stdout
