@@ -134,7 +134,8 @@ Layout runLayout() {
        "score/hours",
        "energy/joules",
        "energy/source",
-       "gpus"},
+       "gpus",
+       "grant/held_by"},
       {"ENDED", "JOB", "OWNER", "EXIT", ">WALL", ">CPUS", ">CPU", ">PEAK", ">EFF", ">MEM",
        ">MEMEFF", "CAUSE", "FIGURES"},
       [](const Json& record) -> Strings {

@@ -32,6 +32,10 @@ class Program {
     app_.add_option("--runslot-config", config_,
                     "The config, instead of RUNSLOT_CONFIG or /etc/runslot/config.json")
         ->type_name("FILE");
+    app_.add_option("--private", private_,
+                    "Use a pool of your own CPUs, with its files in this folder; needs no root")
+        ->type_name("DIR")
+        ->excludes("--runslot-config");
     addChoice<Colour>(&app_, "--color", colour_, "Whether to use colour");
     addRun();
     addReports();
@@ -47,7 +51,7 @@ class Program {
     try {
       app_.parse(takeCommand(argc, argv), argv);
       if (!action_) throw CLI::CallForHelp();
-      common_.source = ConfigSource::choose(config_);
+      common_.source = chooseSource();
       common_.screen = Screen::of(colour_);
       const int code = action_();
       flushOutput();
@@ -61,6 +65,22 @@ class Program {
   }
 
  private:
+  [[nodiscard]] ConfigSource chooseSource() const {
+    const std::string name = app_.get_subcommands().at(0)->get_name();
+    constexpr std::array takers{"run",    "status",  "show",    "history",
+                                "report", "explain", "forecast"};
+    const bool takes_it = std::count(takers.begin(), takers.end(), name) > 0 && source_.isNode();
+    if (private_ && !takes_it) {
+      throw Error(source_.isNode()
+                      ? fmt::format("`{}` is for the whole node, and not for a private pool", name)
+                      : "--private is a source of its own, like --pool and --ledger",
+                  "leave --private out");
+    }
+    const auto folder = private_ || config_ ? private_ : environment("RUNSLOT_PRIVATE");
+    return folder && takes_it ? ConfigSource::ofPrivatePool(*folder)
+                              : ConfigSource::choose(config_);
+  }
+
   // Three commands give the low codes a meaning of their own.
   [[nodiscard]] int failure(int usual) const {
     return app_.got_subcommand("exclusive") || app_.got_subcommand("run") ? kFailed
@@ -329,6 +349,7 @@ class Program {
   CLI::App app_{"CPU grants, perf_event isolation and exact usage for batch jobs", "runslot"};
   std::function<int()> action_;
   std::optional<std::string> config_;
+  std::optional<std::string> private_;
   Colour colour_ = Colour::automatic;
   Common common_;
   std::string operand_;

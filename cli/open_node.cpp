@@ -4,6 +4,7 @@
 #include "core/condor/shared_config.h"
 #include "core/node/confinement.h"
 #include "core/repair/sweep.h"
+#include "core/store/pool.h"
 #include "core/store/spool.h"
 #include "core/store/state_format.h"
 #include "core/window/gate.h"
@@ -22,7 +23,10 @@ Config openNode(const ConfigSource& source, Repair repair) {
     config = source.salvage();
   }
   shareConfig(source);
-  if (isRealRoot() &&
+  // Another process than the pool's maker may look at it, such as one of its jobs.
+  if (const StateDir dir(config.state_dir); source.private_pool && loadPool(dir).boot != bootId())
+    claimPool(dir, callersPool(config.pool_cpus));
+  if ((isRealRoot() || source.private_pool) &&
       (present(config.state_dir) || !listFolder(config.ledger.checkpoints()).empty())) {
     const StateDir dir(config.state_dir);
     if (hasOtherFormat(dir.root())) {

@@ -82,10 +82,14 @@ std::string usageLine(const Record& record) {
 }  // namespace
 
 int runCommand(const Common& common, const RunOptions& options) {
-  const CommandRequest request = requestFrom(options);
-  if (!isRealRoot())
-    throw Error("only root can give a command a grant",
-                "run it with sudo, and name yourself with --user");
+  CommandRequest request = requestFrom(options);
+  request.in_private_pool = common.source.private_pool;
+  if (request.in_private_pool && options.user)
+    throw Error("the jobs of a private pool are its owner's", "leave --user out");
+  if (!isRealRoot() && !request.in_private_pool)
+    throw Error("only root can give a command CPUs of the node's",
+                "run it with sudo, and name yourself with --user; or divide the CPUs that you "
+                "have, with --private DIR");
   const Config config = common.source.loadFor(subjectOf(request));
   if (config.policyFor(subjectOf(request)).mode == Mode::off) {
     tell("the mode is off, so the command gets no grant, limit or record");

@@ -12,7 +12,7 @@ constexpr std::int64_t kMostRunsShown = 50;
 
 std::vector<Json> runningNamed(const StateDir& dir, const std::string& name) {
   std::vector<Json> running;
-  for (const Run& run : ::geteuid() == 0 ? dir.loadRuns() : std::vector<Run>{}) {
+  for (const Run& run : dir.mayReadRuns() ? dir.loadRuns() : std::vector<Run>{}) {
     const bool named = run.job.id == name || run.id.starts_with(name) ||
                        (name.size() > 12 && run.key.starts_with(name));
     if (named && !run.ended()) running.emplace_back(liveRecord(dir, run));

@@ -37,12 +37,13 @@ std::vector<RunningJob> jobsOf(const StateDir& dir, const NodeState& state) {
   const Cgroup root = viewCgroups().root;
   for (const Grant& grant : state.grants) {
     RunningJob& each = jobs.emplace_back(
-        RunningJob{grant, ::geteuid() == 0 ? dir.loadRun(grant.run) : std::nullopt});
+        RunningJob{grant, dir.mayReadRuns() ? dir.loadRun(grant.run) : std::nullopt});
     if (!each.run) continue;
     each.run->grant = grant;
     each.record = liveRecord(dir, *each.run);
     each.record["state"] = stateOf(*each.run);
-    each.record["cgroup"] = each.run->envelope.leaf().nameIn(root);
+    if (!each.run->envelope.cgroup.tree)
+      each.record["cgroup"] = each.run->envelope.leaf().nameIn(root);
     each.record["owns"] = grant.own;
     each.record["borrows"] = grant.cpus - grant.own;
     each.record["lenders"] = Json::array();
@@ -56,17 +57,17 @@ std::vector<RunningJob> jobsOf(const StateDir& dir, const NodeState& state) {
 
 // From two readings a moment apart. It gives the jobs their cores, and the node's parts in cores
 // too.
-NodeTime measureUse(std::vector<RunningJob>& jobs) {
+NodeTime measureUse(std::vector<RunningJob>& jobs, const CpuSet& cpus) {
   const auto reading = [](const RunningJob& each) {
     return std::pair{uptime(), each.run ? readCpuTotal(each.run->envelope.cgroup) : std::nullopt};
   };
   std::vector<std::pair<Nanos, std::optional<Nanos>>> before;
   std::transform(jobs.begin(), jobs.end(), std::back_inserter(before), reading);
   const Nanos began = uptime();
-  const BusyTimes busy_before = readBusyTimes();
+  const BusyTimes busy_before = readBusyTimes(cpus);
   std::this_thread::sleep_for(200ms);
   const double seconds = toSeconds(uptime() - began);
-  const BusyTimes busy = readBusyTimes();
+  const BusyTimes busy = readBusyTimes(cpus);
   std::vector<JobTime> times;
   for (std::size_t index = 0; index < jobs.size(); ++index) {
     RunningJob& each = jobs[index];
@@ -133,14 +134,15 @@ void printLoans(const std::vector<RunningJob>& jobs) {
   }
 }
 
-void printUse(std::vector<RunningJob> jobs, bool with_jobs, const Screen& screen) {
+void printUse(std::vector<RunningJob> jobs, const StateDir& dir, const CpuSet& cpus, bool with_jobs,
+              const Screen& screen) {
   std::vector<Run> runs;
   for (const RunningJob& each : jobs) {
-    if (with_jobs && each.run) runs.push_back(*each.run);
+    if (with_jobs && each.run && !each.run->envelope.controllers) runs.push_back(*each.run);
   }
   const StrangerMeter meter(std::move(runs));
-  // Only root can tell the jobs' time from that of strangers.
-  if (::geteuid() == 0) printLine('\n' + describeNodeTime(measureUse(jobs)));
+  // It takes their runs to tell the jobs' time from that of strangers.
+  if (dir.mayReadRuns()) printLine('\n' + describeNodeTime(measureUse(jobs, cpus)));
   if (!with_jobs || jobs.empty()) return;
   print('\n' + jobTable(jobs, screen));
   printLoans(jobs);
@@ -250,14 +252,14 @@ int status(const Common& common, bool node_only) {
   std::vector<RunningJob> jobs = jobsOf(dir, state);
   if (!common.json) {
     printNode(checkHealth(common.source), state, site, common.screen);
-    printUse(std::move(jobs), !node_only, common.screen);
+    printUse(std::move(jobs), dir, site.topology.cpus, !node_only, common.screen);
   } else if (node_only) {
-    const Json cores = ::geteuid() == 0 ? Json(measureUse(jobs)) : Json();
+    const Json cores = dir.mayReadRuns() ? Json(measureUse(jobs, site.topology.cpus)) : Json();
     Json summary = nodeSummary(checkHealth(common.source), state, site);
     summary["cpu_use"] = cores;
     printJson(summary);
   } else {
-    if (!jobs.empty() && ::geteuid() != 0)
+    if (!jobs.empty() && !dir.mayReadRuns())
       throw Error("only root may see the jobs' records", "run as root, or add --node");
     for (const RunningJob& each : jobs) {
       if (each.run) printJson(each.record);

@@ -6,6 +6,7 @@
 #include "core/condor/startd_config.h"
 #include "core/condor/version.h"
 #include "core/kernel/host.h"
+#include "core/store/pool.h"
 
 namespace runslot {
 namespace {
@@ -28,7 +29,8 @@ void checkCondorPolicy(Findings& findings, const Config& config) {
         "ASSIGN_CPU_AFFINITY picks CPUs without regard to cores or NUMA, and overrides our pinning",
         "set ASSIGN_CPU_AFFINITY = false");
   }
-  const int grantable = (onlineCpus() - isolatedCpus() - config.reserved_cpus).size();
+  const int grantable =
+      (loadPool(StateDir(config.state_dir)).cpus() - isolatedCpus() - config.reserved_cpus).size();
   int slots = parseNumber<int>(condorSetting("NUM_CPUS")).value_or(0);
   if (slots == 0) slots = parseNumber<int>(condorSetting("DETECTED_CPUS")).value_or(0);
   // With none, the config has its own finding. Elastic jobs share an overcommitted node well.

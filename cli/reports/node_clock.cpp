@@ -17,10 +17,11 @@ MeterReading readMeterInTime() {
 
 RUNSLOT_JSON_DEFINE(NodeClock, boot, time, busy, total, power, joules);
 
-void NodeClock::advance(const JobMeters& before, const std::vector<LiveJob>& jobs,
-                        const std::vector<Grant>& grants, History& ledger) {
+void NodeClock::advance(const CpuSet& cpus, const JobMeters& before,
+                        const std::vector<LiveJob>& jobs, const std::vector<Grant>& grants,
+                        History& ledger) {
   const Moment then = std::exchange(time, now());
-  const BusyTimes busy_then = std::exchange(busy, readBusyTimes());
+  const BusyTimes busy_then = std::exchange(busy, readBusyTimes(cpus));
   const MeterReading power_then = std::exchange(power, readMeterInTime());
   if (std::exchange(boot, bootId()) != bootId()) return;
   addTo(joules, joulesBetween(power_then, power));

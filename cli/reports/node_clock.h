@@ -17,7 +17,7 @@ struct NodeClock {
   Figure joules;
 
   // `before` has the jobs of the last reading. The ledger has those that have ended since.
-  void advance(const JobMeters& before, const std::vector<LiveJob>& jobs,
+  void advance(const CpuSet& cpus, const JobMeters& before, const std::vector<LiveJob>& jobs,
                const std::vector<Grant>& grants, History& ledger);
 };
 RUNSLOT_JSON_DECLARE(NodeClock);

@@ -54,6 +54,7 @@ class Report {
     line("Grant",
          {lookup(record_, "grant/mode") == "observe" ? "only observed" : "",
           part("CPUs ", "grant/cpus"), part("", "grant/placement") + part(" on ", "grant/cpuset"),
+          lookup(record_, "grant/held_by") == "affinity" ? "by affinity" : "",
           lookup(record_, "grant/capped") == true ? "capped" : "", part("weight ", "grant/weight"),
           part("perf ", "grant/perf")});
     line("", {part("", "grant/fallback"),

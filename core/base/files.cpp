@@ -49,6 +49,21 @@ void requireTrustedStep(const Path& step, const struct stat& status, bool ancest
   }
 }
 
+// A user who is not root has no say in what lies above a folder of their own, such as HTCondor's
+// EXECUTE. This is the nearest such folder that is closed to others, or else the nearest.
+Path ownFolderOn(const Path& path) {
+  Path nearest;
+  for (Path at = path; ::geteuid() != 0 && at.has_relative_path(); at = at.parent_path()) {
+    struct stat status {};
+    if (::lstat(at.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
+        status.st_uid != ::geteuid())
+      continue;
+    if ((status.st_mode & (S_IRWXG | S_IRWXO)) == 0) return at;
+    if (nearest.empty()) nearest = at;
+  }
+  return nearest;
+}
+
 }  // namespace
 
 UniqueFd openFile(const Path& file, int flags, mode_t mode) {
@@ -203,10 +218,13 @@ void requireTrusted(const Path& path, std::string_view what) {
   const Path whole = absolute(path);
   Path step;
   bool linked = false;
+  const std::size_t own = ownFolderOn(whole).native().size();
   for (const Path& part : whole) {
     step /= part;
     struct stat status {};
     if (::lstat(step.c_str(), &status) != 0) break;
+    if (step.native().size() < own) continue;
+    if (step.native().size() == own && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0) return;
     requireTrustedStep(step, status, step != whole, what);
     linked = linked || S_ISLNK(status.st_mode);
   }

@@ -55,7 +55,7 @@ Json publicPartOf(const Config& config) {
 
 void shareConfig(const ConfigSource& source) {
   attempt("share the config with HTCondor's cron job", [&] {
-    if (!anyPartOf(source, isHiddenFromOthers) || !isRealRoot()) return;
+    if (source.private_pool || !anyPartOf(source, isHiddenFromOthers) || !isRealRoot()) return;
     const auto setup = installedSetup();
     if (!setup ||
         absolute(source.file) != (setup->config.empty() ? kDefaultConfigFile : setup->config))

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/base/files.h"
+#include "core/kernel/process_tree.h"
 
 namespace runslot {
 namespace {
@@ -76,11 +77,16 @@ Cgroup Cgroup::parent() const {
   return result;
 }
 
+bool Cgroup::exists() const {
+  return tree ? present(*tree) : read("cpu", v2 ? "cgroup.type" : "cpu.shares").has_value();
+}
+
 std::string Cgroup::nameIn(const Cgroup& root) const {
   return fmt::format("/{}", folder("cpu").lexically_relative(root.folder("cpu")));
 }
 
 std::vector<pid_t> Cgroup::pids(const std::string& controller) const {
+  if (tree) return ProcessTree::load(*tree).pids();
   std::vector<pid_t> found;
   for (const Path& each : cgroupTree(folder(controller))) {
     const std::string list = readIfPresent(each / "cgroup.procs").value_or("");
@@ -93,6 +99,7 @@ std::vector<pid_t> Cgroup::pids(const std::string& controller) const {
 }
 
 bool Cgroup::populated(const std::string& controller) const {
+  if (tree) return ProcessTree::load(*tree).populated();
   if (!v2) return !pids(controller).empty();
   return read(kUnified, "cgroup.events").value_or("").find("populated 1") != std::string::npos;
 }
@@ -166,7 +173,7 @@ CpuSet Cgroup::allowedCpus() const {
   return {};
 }
 
-RUNSLOT_JSON_DEFINE(Cgroup, v2, folders);
+RUNSLOT_JSON_DEFINE(Cgroup, v2, folders, tree);
 
 std::vector<Path> cgroupTree(const Path& top, std::size_t most) {
   if (top.empty()) return {};

@@ -18,6 +18,9 @@ struct Cgroup {
   bool v2 = false;
   // By controller. Not paths, which take long to make and copy; a call needs few of them.
   std::map<std::string, std::string> folders;
+  // Set instead of the folders for a job that can have no cgroup: the file of its ProcessTree. That
+  // has processes and CPU time, and no other file.
+  std::optional<std::string> tree;
 
   // Empty if the controller is not mounted, so that no file is found in it.
   [[nodiscard]] Path folder(const std::string& controller) const;
@@ -32,9 +35,7 @@ struct Cgroup {
 
   [[nodiscard]] Cgroup child(const std::string& name) const;
   [[nodiscard]] Cgroup parent() const;
-  [[nodiscard]] bool exists() const {
-    return read("cpu", v2 ? "cgroup.type" : "cpu.shares").has_value();
-  }
+  [[nodiscard]] bool exists() const;
 
   // As /proc/PID/cgroup gives it; on v1, for the cpu controller.
   [[nodiscard]] std::string nameIn(const Cgroup& root) const;

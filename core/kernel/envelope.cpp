@@ -39,6 +39,6 @@ CgroupOwner ownerOfCgroup(std::string_view cgroups) {
   return found;
 }
 
-RUNSLOT_JSON_DEFINE(Envelope, cgroup, leaf_name, slice, cgroups_path, adopted);
+RUNSLOT_JSON_DEFINE(Envelope, cgroup, leaf_name, slice, cgroups_path, adopted, controllers);
 
 }  // namespace runslot

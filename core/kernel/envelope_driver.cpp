@@ -2,6 +2,7 @@
 
 #include "core/base/files.h"
 #include "core/base/log.h"
+#include "core/kernel/threads.h"
 #include "core/kernel/units.h"
 
 namespace runslot {
@@ -146,10 +147,44 @@ class Borrowed : public Folder {
   void remove(const Envelope& /*envelope*/, Nanos /*patience*/) const override {}
 };
 
+// It does what its controllers allow. A job that needs more has been refused.
+class Private : public Folder {
+ public:
+  void prepare(const Envelope& envelope, Limits limits) const override {
+    if (const auto& tree = envelope.cgroup.tree) {
+      makeFolder(Path(*tree).parent_path(), 0700);
+      return replaceFile(*tree, "{}");
+    }
+    makeFolder(envelope.cgroup.folder("cpu"), 0755);
+    writeLimits(envelope.cgroup, writable(envelope, limits));
+    if (limits.memory_bytes)
+      envelope.cgroup.write("memory", "memory.max", fmt::to_string(*limits.memory_bytes));
+  }
+
+  void adjust(const Envelope& envelope, const Limits& limits, UnitCalls& /*calls*/) const override {
+    if (limits.cpus && envelope.heldByAffinity()) moveThreads(envelope.cgroup, *limits.cpus);
+    writeLimits(envelope.cgroup, writable(envelope, limits));
+  }
+
+  void remove(const Envelope& envelope, Nanos patience) const override {
+    if (envelope.cgroup.tree) removeFile(*envelope.cgroup.tree);
+    Folder::remove(envelope, patience);
+  }
+
+ private:
+  static Limits writable(const Envelope& envelope, const Limits& limits) {
+    Limits some = envelope.lacks("cpu") ? Limits{} : limits;
+    some.cpus = envelope.heldByAffinity() ? std::nullopt : limits.cpus;
+    return some;
+  }
+};
+
 const EnvelopeDriver& driverFor(const Envelope& envelope) {
   static const Folder folder;
   static const Slice slice;
   static const Borrowed borrowed;
+  static const Private of_private_pool;
+  if (envelope.controllers) return of_private_pool;
   if (envelope.adopted) return borrowed;
   return envelope.underSystemd() ? slice : folder;
 }

@@ -51,7 +51,9 @@ std::optional<FileUse> readFileUse(const Cgroup& cgroup) {
     libraries = std::max(libraries, std::min(mapped, kSharedLibraryBytes));
     use.mapped += mapped - std::min(mapped, kSharedLibraryBytes);
 
-    const auto io = readIfPresent(fmt::format("/proc/{}/io", pid));
+    // Only root may read this of a zombie or a setuid program.
+    const std::string io_file = fmt::format("/proc/{}/io", pid);
+    const auto io = ::access(io_file.c_str(), R_OK) == 0 ? readIfPresent(io_file) : std::nullopt;
     // A read of a few bytes needs a whole page.
     const std::uint64_t read =
         std::max(countAfter(io, "rchar:").value_or(0), countAfter(io, "syscr:").value_or(0) * 4096);

@@ -13,7 +13,7 @@ namespace runslot {
 namespace {
 
 void moveToHelpersCgroup(pid_t pid) {
-  if (!systemdRuns()) return;
+  if (::geteuid() != 0 || !systemdRuns()) return;
   attempt("move a helper to its cgroup",
           [&] { viewCgroups().root.child("runslot-helpers").moveHere(pid); });
 }

@@ -73,6 +73,12 @@ BusyTimes parseBusyTimes(std::string_view proc_stat, Nanos time) {
   return times;
 }
 
+BusyTimes readBusyTimes(const CpuSet& only) {
+  BusyTimes times = readBusyTimes();
+  std::erase_if(times, [&](const auto& cpu) { return !only.contains(cpu.first); });
+  return times;
+}
+
 BusyTimes readBusyTimes() {
   // The clock is read beside the kernel's own, and not after all that this call has to wait for.
   const UniqueFd fd = openFile("/proc/stat", O_RDONLY);

@@ -26,5 +26,6 @@ namespace runslot {
 using BusyTimes = std::map<int, Nanos>;
 [[nodiscard]] BusyTimes parseBusyTimes(std::string_view proc_stat, Nanos time);
 [[nodiscard]] BusyTimes readBusyTimes();
+[[nodiscard]] BusyTimes readBusyTimes(const CpuSet& only);
 
 }  // namespace runslot

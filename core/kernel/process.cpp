@@ -21,15 +21,6 @@ std::string statusOf(pid_t pid, std::string_view name) {
   return "";
 }
 
-void setAffinity(pid_t pid, const CpuSet& cpus) {
-  std::array<cpu_set_t, CpuSet::kLimit / CPU_SETSIZE> mask{};
-  for (const int cpu : cpus.toVector()) {
-    CPU_SET_S(static_cast<std::size_t>(cpu), sizeof mask, mask.data());
-  }
-  // Fails only if our own cpuset has none of them, and then we stay where we are.
-  ::sched_setaffinity(pid, sizeof mask, mask.data());
-}
-
 }  // namespace
 
 std::optional<ProcessStat> parseProcessStat(std::string_view text) {
@@ -54,6 +45,8 @@ std::optional<ProcessStat> parseProcessStat(std::string_view text) {
       .cpu = tick * field(14) + tick * field(15),
       .children_cpu = tick * field(16) + tick * field(17),
       .start_ticks = parseNumber<std::uint64_t>(fields[22 - 3]).value_or(0),
+      .system_cpu = tick * field(15),
+      .children_system_cpu = tick * field(17),
       .wait_status = static_cast<int>(field(52)),
   };
 }
@@ -142,6 +135,13 @@ void clearAffinity(pid_t pid) {
   std::array<unsigned char, CpuSet::kLimit / 8> all{};
   all.fill(0xff);
   ::syscall(SYS_sched_setaffinity, pid, all.size(), all.data());
+}
+
+void setAffinity(pid_t thread, const CpuSet& cpus) {
+  std::array<cpu_set_t, CpuSet::kLimit / CPU_SETSIZE> mask{};
+  for (const int cpu : cpus.toVector())
+    CPU_SET_S(static_cast<std::size_t>(cpu), sizeof mask, mask.data());
+  ::sched_setaffinity(thread, sizeof mask, mask.data());
 }
 
 void setOwnAffinity(const CpuSet& cpus) {

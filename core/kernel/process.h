@@ -20,6 +20,8 @@ struct ProcessStat {
   Nanos cpu{};
   Nanos children_cpu{};  // those that it has waited for
   std::uint64_t start_ticks = 0;
+  Nanos system_cpu{};  // the kernel's parts of those two
+  Nanos children_system_cpu{};
   int wait_status = 0;  // of a zombie; 0 for a reader that may not trace it
 };
 
@@ -58,6 +60,8 @@ RUNSLOT_JSON_DECLARE(Process);
 
 // Lets a process (0: this one) and its future children use any CPU that their cpuset allows.
 void clearAffinity(pid_t pid);
+// Of one thread. It stays as it is if its cpuset has none of these.
+void setAffinity(pid_t thread, const CpuSet& cpus);
 void setOwnAffinity(const CpuSet& cpus);
 [[nodiscard]] CpuSet affinityOf(pid_t pid);
 

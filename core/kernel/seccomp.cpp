@@ -91,9 +91,9 @@ void addAbi(scmp_filter_ctx filter, const std::string& profile_name) {
 // A filter that allows all but what is added for perf_event_open.
 class PerfFilterDraft {
  public:
-  PerfFilterDraft() {
+  explicit PerfFilterDraft(bool gives_up_setuid = false) {
     for (const std::string& abi : nodeAbis()) addAbi(filter_.get(), abi);
-    check(seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_NNP, 0));
+    check(seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_NNP, gives_up_setuid ? 1 : 0));
     // Or a kernel before 5.16 would slow the job down with a Spectre mitigation.
     check(seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_SSB, 1));
   }
@@ -137,8 +137,11 @@ std::vector<Abi> callableAbis() {
   return {Abi::native};
 }
 
-void loadPerfFilter(bool allow_own_tasks) {
-  const PerfFilterDraft filter;
+void loadPerfFilter(bool allow_own_tasks, bool unprivileged) {
+  // The kernel takes a filter from any user who gives up setuid programs. That is not asked of one
+  // who can count nothing anyway, as under the filter of a host's own runslot.
+  if (unprivileged && ::geteuid() != 0 && callPerf({}) == -EPERM) return;
+  const PerfFilterDraft filter(unprivileged);
   if (allow_own_tasks) {
     filter.add(SCMP_ACT_ERRNO(EPERM),
                {{kPidArgument, SCMP_CMP_MASKED_EQ, kNegativePid, kNegativePid}});

@@ -32,7 +32,7 @@ inline constexpr std::uint64_t kPidIsCgroup = 4;
 
 // Denies perf_event_open to this process and all that it starts, in every ABI. It needs root, and
 // leaves setuid programs working.
-void loadPerfFilter(bool allow_own_tasks);
+void loadPerfFilter(bool allow_own_tasks, bool unprivileged = false);
 
 // The same, but each such call waits for whoever holds the returned listener, and fails once nobody
 // does. No process under this filter can have a seccomp listener of its own.

@@ -1,7 +1,7 @@
 #include "core/kernel/threads.h"
 
 #include "core/base/files.h"
-#include "core/kernel/process.h"
+#include "core/kernel/process_tree.h"
 
 namespace runslot {
 namespace {
@@ -9,8 +9,12 @@ namespace {
 constexpr std::size_t kMostCgroups = 128;
 constexpr std::size_t kMostThreads = 1024;
 
-std::vector<pid_t> threadsOf(const Cgroup& cgroup) {
+std::vector<pid_t> threadsOf(const Cgroup& cgroup, std::size_t most = kMostThreads) {
   std::vector<pid_t> threads;
+  for (const pid_t pid : cgroup.tree ? cgroup.pids() : std::vector<pid_t>{}) {
+    const std::vector<pid_t> own = threadsOfProcess(pid);
+    threads.insert(threads.end(), own.begin(), own.end());
+  }
   for (const Path& folder : cgroupTree(cgroup.folder("cpu"), kMostCgroups)) {
     const std::string list =
         readIfPresent(folder / (cgroup.v2 ? "cgroup.threads" : "tasks")).value_or("");
@@ -18,7 +22,8 @@ std::vector<pid_t> threadsOf(const Cgroup& cgroup) {
       threads.push_back(parseNumber<pid_t>(line).value_or(0));
   }
   // The first threads of a pilot are those of its own machinery.
-  if (threads.size() > kMostThreads) threads.erase(threads.begin(), threads.end() - kMostThreads);
+  if (threads.size() > most)
+    threads.erase(threads.begin(), threads.end() - static_cast<std::ptrdiff_t>(most));
   return threads;
 }
 
@@ -58,6 +63,21 @@ std::map<pid_t, Nanos> readThreadDelays(const Cgroup& cgroup) {
     if (const auto times = timesOfThread(thread)) delays[thread] = times->waited;
   }
   return delays;
+}
+
+void moveThreads(const Cgroup& cgroup, const CpuSet& cpus) {
+  std::vector<pid_t> threads = threadsOf(cgroup, SIZE_MAX);
+  if (const Process reaper = cgroup.tree ? ProcessTree::load(*cgroup.tree).reaper : Process{};
+      reaper.alive())
+    threads.insert(threads.begin(), reaper.pid);
+  const CpuSet before = threads.empty() ? CpuSet{} : affinityOf(threads.front());
+  // A thread that began during the first round may have the old ones.
+  for (int round = 0; round < 2; ++round, threads = threadsOf(cgroup, SIZE_MAX)) {
+    for (const pid_t thread : threads) {
+      if (const CpuSet own = affinityOf(thread); own == before || !own.within(cpus))
+        setAffinity(thread, cpus);
+    }
+  }
 }
 
 ThreadReadings readThreads(const Cgroup& cgroup, const ThreadReadings& before) {

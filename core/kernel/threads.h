@@ -12,6 +12,10 @@ namespace runslot {
 // files.
 [[nodiscard]] std::map<pid_t, Nanos> readThreadDelays(const Cgroup& cgroup);
 
+// Does by their affinity what a cpuset would do. A thread that has bound itself to some of these
+// CPUs stays so.
+void moveThreads(const Cgroup& cgroup, const CpuSet& cpus);
+
 struct ThreadReading {
   pid_t id = 0;
   Nanos ran{};  // both since it began

@@ -70,6 +70,19 @@ CpuSet Topology::socketsOf(const CpuSet& some) const {
   return wide;
 }
 
+Topology Topology::within(const CpuSet& some) const {
+  Topology part;
+  for (const NumaNode& node : nodes) {
+    for (const CacheDomain& cache : node.caches) {
+      std::vector<Core> cores = cache.cores;
+      for (Core& core : cores) std::erase_if(core, [&](int cpu) { return !some.contains(cpu); });
+      std::erase(cores, Core{});
+      if (!cores.empty()) part.addCache(node.id, node.socket, std::move(cores));
+    }
+  }
+  return part;
+}
+
 bool Topology::hasSmt() const { return spreadOf(*this, cpus).whole_cores < cpus.size(); }
 
 std::string Topology::toString() const {

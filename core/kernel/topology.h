@@ -37,6 +37,8 @@ struct Topology {
   [[nodiscard]] CpuSet nodesOf(const CpuSet& some) const;
   [[nodiscard]] CpuSet socketsOf(const CpuSet& some) const;
 
+  // As if the other CPUs were offline.
+  [[nodiscard]] Topology within(const CpuSet& some) const;
   [[nodiscard]] bool hasSmt() const;
 
   // A line for each cache: its node, its socket, then its cores. "1 0 0,4 1,5"

@@ -1,6 +1,7 @@
 #include "core/kernel/totals.h"
 
 #include "core/base/files.h"
+#include "core/kernel/process_tree.h"
 
 namespace runslot {
 namespace {
@@ -40,6 +41,14 @@ std::optional<Nanos> stalledTime(const Text& pressure, std::string_view of_tasks
   return std::nullopt;
 }
 
+Totals totalsOfTree(const Path& file) {
+  const auto totals = ProcessTree::load(file).readTotals();
+  if (!totals) return {};
+  return {.cpu = CpuTimes{totals->user + totals->system, totals->user, totals->system},
+          .read_bytes = totals->read_bytes,
+          .write_bytes = totals->write_bytes};
+}
+
 void addV2Totals(const Cgroup& cgroup, Totals& totals) {
   totals.oom_kills = countAfter(cgroup.read("memory", "memory.events"), "oom_kill");
   const Text io = cgroup.read("io", "io.stat");
@@ -67,6 +76,7 @@ Count readMemoryPeak(const Cgroup& cgroup) {
 }
 
 std::optional<CpuTimes> readCpuTimes(const Cgroup& cgroup) {
+  if (cgroup.tree) return totalsOfTree(*cgroup.tree).cpu;
   const Text stat = cgroup.v2 ? cgroup.read("cpu", "cpu.stat") : std::nullopt;
   const auto part = [&](const char* key, const char* v1_file) {
     return cgroup.v2 ? inUnits(countAfter(stat, key), 1us)
@@ -79,6 +89,7 @@ std::optional<CpuTimes> readCpuTimes(const Cgroup& cgroup) {
 }
 
 Totals readTotals(const Envelope& envelope) {
+  if (envelope.cgroup.tree) return totalsOfTree(*envelope.cgroup.tree);
   Totals totals{.cpu = readCpuTimes(envelope.cgroup),
                 .memory_peak_bytes = readMemoryPeak(envelope.cgroup)};
   if (envelope.cgroup.v2) {
@@ -119,6 +130,10 @@ Totals highest(const Totals& first, const Totals& second) {
 }
 
 std::optional<Nanos> readCpuTotal(const Cgroup& cgroup) {
+  if (cgroup.tree) {
+    const auto times = readCpuTimes(cgroup);
+    return times ? std::optional(times->total) : std::nullopt;
+  }
   return cgroup.v2 ? inUnits(countAfter(cgroup.read("cpu", "cpu.stat"), "usage_usec"), 1us)
                    : inUnits(cgroup.readCount("cpuacct", "cpuacct.usage"), 1ns);
 }

@@ -7,7 +7,7 @@ RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Names, scheduler, id, owner, slot, delive
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Device, name, address, numa_node, near);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Granted, mode, cpus, weight, shares, placement, cpuset,
                                capped, perf, fallback, promoted, shared_seconds, devices,
-                               devices_note, requested_cpus);
+                               devices_note, requested_cpus, held_by);
 RUNSLOT_JSON_DEFINE_WITH_NULLS(Record::Cpu, seconds, user_seconds, system_seconds, setup_seconds,
                                average, peak, efficiency, throttled_seconds, waiting_seconds,
                                instructions_per_cycle, foreign_seconds, foreign_delay_seconds,

@@ -43,6 +43,9 @@ constexpr auto namesOf(Cause /*tag*/) {
                   "suspended", "idle");
 }
 
+enum class HeldBy { cgroup, affinity };
+constexpr auto namesOf(HeldBy /*tag*/) { return nameList("cgroup", "affinity"); }
+
 enum class GpuVerdict { fits, wasteful, idle };
 constexpr auto namesOf(GpuVerdict /*tag*/) { return nameList("fits", "wasteful", "idle"); }
 
@@ -79,6 +82,7 @@ struct Record {
     std::vector<Device> devices;
     Text devices_note;
     Figure requested_cpus;
+    HeldBy held_by{};
   };
   struct Cpu {
     Figure seconds, user_seconds, system_seconds, setup_seconds, average, peak, efficiency,

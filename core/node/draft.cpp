@@ -94,7 +94,7 @@ void requireRoom(const Run& run, const NodeState& state, const Site& site) {
   // One that waits for the whole node will find room then.
   if (run.grant.overflow && run.enforced() && run.policy.when_full == WhenFull::refuse &&
       !run.wants_node) {
-    refuseForRoom(run.grant, state, site);
+    refuseForRoom(run.grant, state, site, !run.envelope.lacks("cpu"));
   }
 }
 

@@ -237,6 +237,9 @@ Keys configKeys(Config& config) {
           fmt::format(R"(write CPUs below {} in double quotes, such as "0-1,8")", CpuSet::kLimit));
     config.reserved_cpus = *cpus;
   };
+  keys["pool_cpus"] = [&](const Setting& s) {
+    config.pool_cpus = static_cast<int>(s.whole(1, CpuSet::kLimit));
+  };
   keys["confine_cgroups"] = [&](const Setting& s) { config.confine_cgroups = s.list(cgroupName); };
   keys["condor"] = [&](const Setting& section) {
     readObject(section, {{"wait_seconds",

@@ -29,6 +29,7 @@ struct Config {
   Path state_dir = "/run/runslot";
   LedgerPlace ledger;
   CpuSet reserved_cpus;
+  int pool_cpus = 0;  // the most that a private pool has; 0 is no limit
   Strings confine_cgroups;
   WindowSettings window;
   Strings required_scores;

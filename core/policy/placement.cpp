@@ -311,7 +311,7 @@ void requireUsableCpus(const Grant& grant, const Site& site) {
   }
 }
 
-void refuseForRoom(const Grant& grant, const NodeState& state, const Site& site) {
+void refuseForRoom(const Grant& grant, const NodeState& state, const Site& site, bool could_share) {
   CpuSet free = freeCpus(state, site);
   for (const CpuSet* outer : {&grant.allowed, &grant.given}) {
     if (!outer->empty()) free &= *outer;
@@ -321,7 +321,8 @@ void refuseForRoom(const Grant& grant, const NodeState& state, const Site& site)
                             counted(static_cast<double>(grant.granted_milli) / kMilli, "CPU"),
                             grant.given.empty() ? "" : fmt::format(" within {}", grant.given),
                             grant.whole_cores ? " on whole cores" : "", free.size()),
-                R"(wait for a job to end, or set "when_full": "share")");
+                could_share ? R"(wait for a job to end, or set "when_full": "share")"
+                            : "wait for a job to end");
 }
 
 CpuSet freeCpus(const NodeState& state, const Site& site) {

@@ -31,7 +31,8 @@ struct Site {
 void requireUsableCpus(const Grant& grant, const Site& site);
 
 // For a grant that `place` left without CPUs of its own, under "when_full": "refuse".
-[[noreturn]] void refuseForRoom(const Grant& grant, const NodeState& state, const Site& site);
+[[noreturn]] void refuseForRoom(const Grant& grant, const NodeState& state, const Site& site,
+                                bool could_share = true);
 
 // Grantable CPUs that nobody owns.
 [[nodiscard]] CpuSet freeCpus(const NodeState& state, const Site& site);

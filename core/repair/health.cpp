@@ -8,6 +8,7 @@
 #include "core/policy/placement.h"
 #include "core/run/job_kind.h"
 #include "core/store/machine.h"
+#include "core/store/pool.h"
 #include "core/store/state_format.h"
 
 namespace runslot {
@@ -52,7 +53,7 @@ std::optional<std::string> Health::closure() const {
 }
 
 void requireGrantableCpus(const Config& config) {
-  const Topology flat{.cpus = onlineCpus()};
+  const Topology flat{.cpus = loadPool(StateDir(config.state_dir)).cpus()};
   requireUsableCpus({}, {flat, isolatedCpus(), config.reserved_cpus});
 }
 
@@ -60,12 +61,14 @@ Health checkHealth(const ConfigSource& source) {
   Health health{.config = source.salvage()};
   const Config& config = health.config;
   const StateDir dir(config.state_dir);
-  health.fault = faultOf(source, config, Kind::container);
-  health.plain_fault = faultOf(source, config, Kind::plain);
-  health.free = health.grantable = onlineCpus() - isolatedCpus() - config.reserved_cpus;
+  if (!source.private_pool) {
+    health.fault = faultOf(source, config, Kind::container);
+    health.plain_fault = faultOf(source, config, Kind::plain);
+  }
+  health.free = health.grantable = loadPool(dir).cpus() - isolatedCpus() - config.reserved_cpus;
   attempt("read the node's state", [&] {
     health.windows = dir.liveWindows();
-    if (const auto node = dir.loadNodeHeader(); node && node->machine == machineStamp())
+    if (const auto node = dir.loadNodeHeader(); node && node->machine == machineStamp(dir))
       health.free &= node->unowned;
   });
   attempt("read the scores", [&] { health.scores = loadScores(config.ledger.scores()); });

@@ -5,6 +5,7 @@
 #include "core/node/admit.h"
 #include "core/node/confinement.h"
 #include "core/repair/sweep.h"
+#include "core/store/pool.h"
 #include "core/store/spool.h"
 #include "core/store/state_format.h"
 #include "core/window/gate.h"
@@ -22,6 +23,7 @@ bool isNodesFault(const std::exception& error, const Run& run) {
 Admission awaitAdmission(const Config& config, const StateDir& dir, Run& run) {
   try {
     dir.prepare();
+    choosePoolAgain(dir);
     refreshScoreGate(config);
     followConfinement(config, &run.envelope);
     if (dir.hasAbandonedWindow()) sweep(dir, config.ledger);

@@ -12,6 +12,7 @@
 #include "core/run/events.h"
 #include "core/run/job_kind.h"
 #include "core/store/machine.h"
+#include "core/store/pool.h"
 #include "core/store/spool.h"
 #include "core/window/queue.h"
 
@@ -70,7 +71,7 @@ bool hasLeftovers(const StateDir& dir) {
 
 bool looksSound(const StateDir& dir, const LedgerPlace& ledger, const CpuSet& reserved) {
   const auto node = dir.loadNode();
-  if (!node || node->machine != machineStamp() || node->reserved != reserved) return false;
+  if (!node || node->machine != machineStamp(dir) || node->reserved != reserved) return false;
   std::set<std::string> granted;
   for (const Grant& grant : node->grants) {
     if (grant.watcher <= 0 || ::kill(grant.watcher, 0) != 0 || grant.cpus_pending ||
@@ -101,6 +102,7 @@ void sweep(const StateDir& dir, const LedgerPlace& ledger, const std::optional<C
   attempt("repair the windows", [&] { repairWindows(dir); });
   attempt("tend the runs", [&] {
     for (const Run& run : dir.loadRuns()) attempt("tend a run", [&] { tendRun(dir, run); });
+    if (loadPool(dir).home) return;  // what the kinds keep is the node's
     for (const JobKind* kind : allKinds()) kind->sweep();
   });
   flushSpool(dir, 100ms);

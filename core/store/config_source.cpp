@@ -1,7 +1,10 @@
 #include "core/store/config_source.h"
 
+#include <sys/stat.h>
+
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
+#include "core/store/pool.h"
 
 namespace runslot {
 namespace {
@@ -33,7 +36,48 @@ ConfigFiles readConfigFiles(const ConfigSource& source, Step step) {
   return files;
 }
 
+// What takes root is left out.
+Config inFolderOf(const ConfigSource& source, Config config) {
+  if (!source.private_pool) return config;
+  config.state_dir = source.file.parent_path() / "state";
+  config.ledger.file = source.file.parent_path() / "usage.db";
+  config.confine_cgroups.clear();
+  config.required_scores.clear();
+  return config;
+}
+
+void requireKeysFit(const ConfigSource& source, const ConfigFiles& files) {
+  const Strings of_the_other = source.private_pool ? Strings{"state_dir",       "ledger", "runtime",
+                                                             "confine_cgroups", "window", "condor"}
+                                                   : Strings{"pool_cpus"};
+  for (const ConfigFile& file : files) {
+    for (const std::string& key : of_the_other) {
+      if (file.text.find(key) == std::string::npos || !file.document().contains(key)) continue;
+      throw Error(fmt::format("{}: {} is {} a private pool", file.placeOf(key), key,
+                              source.private_pool ? "not for" : "only for"),
+                  "remove it");
+    }
+  }
+}
+
 }  // namespace
+
+ConfigSource ConfigSource::ofPrivatePool(const Path& folder) {
+  makeFolder(absolute(folder), 0700);
+  const Path real = canonical(folder);
+  const FileOptions status = optionsOf(real, Keep::until_reboot);
+  if (!is_directory(real))
+    throw Error(fmt::format("{} is no folder", real), "give --private a folder");
+  if (status.owner != ::geteuid()) {
+    throw Error(fmt::format("{} belongs to uid {}, and so cannot be your pool", real, status.owner),
+                "give a folder of your own, or one that does not exist yet");
+  }
+  if ((status.mode & (S_IWGRP | S_IWOTH)) != 0)
+    throw Error(fmt::format("{} is not safe: others can write to it", real),
+                fmt::format("run `chmod go-w {}`", real));
+  requireThisHost(StateDir(real / "state"));
+  return {.file = real / "config.json", .private_pool = true};
+}
 
 ConfigSource ConfigSource::choose(const std::optional<std::string>& flag) {
   const auto name = flag ? flag : environment("RUNSLOT_CONFIG");
@@ -63,7 +107,12 @@ std::filesystem::file_time_type ConfigSource::lastChange() const {
   return last;
 }
 
-Config ConfigSource::load() const { return parseConfig(files()); }
+Config ConfigSource::load() const {
+  const ConfigFiles all = files();
+  Config config = parseConfig(all);
+  requireKeysFit(*this, all);
+  return inFolderOf(*this, std::move(config));
+}
 
 Config ConfigSource::loadFor(const Subject& subject) const {
   try {
@@ -84,9 +133,9 @@ Config ConfigSource::salvage() const {
     }
   });
   try {
-    return parseConfig(readable);
+    return inFolderOf(*this, parseConfig(readable));
   } catch (const std::exception&) {
-    return salvageConfig(readable);
+    return inFolderOf(*this, salvageConfig(readable));
   }
 }
 

@@ -13,6 +13,11 @@ struct ConfigSource {
   bool named = false;
   bool candidate = false;  // it is not deployed yet, and so may belong to anyone
 
+  bool private_pool = false;  // its folder has the state and the ledger too
+
+  // That of a private pool in this folder, which is made if need be. Throws unless it is the
+  // caller's alone, and on this host.
+  [[nodiscard]] static ConfigSource ofPrivatePool(const Path& folder);
   // The flag's value, else RUNSLOT_CONFIG, else the default.
   [[nodiscard]] static ConfigSource choose(const std::optional<std::string>& flag);
 

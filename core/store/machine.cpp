@@ -4,6 +4,7 @@
 #include "core/base/log.h"
 #include "core/kernel/host.h"
 #include "core/kernel/hwloc.h"
+#include "core/store/pool.h"
 
 namespace runslot {
 namespace {
@@ -14,23 +15,24 @@ std::string stampFor(const CpuSet& online) {
 
 }  // namespace
 
-std::string machineStamp() { return stampFor(onlineCpus()); }
+std::string machineStamp(const StateDir& dir) { return stampFor(loadPool(dir).cpus()); }
 
 Machine loadMachine(const StateDir& dir, Caching caching) {
   const CpuSet online = onlineCpus();
-  Machine machine{{}, isolatedCpus(), stampFor(online)};
+  const CpuSet ours = loadPool(dir).cpus();
+  Machine machine{{}, isolatedCpus() & ours, stampFor(ours)};
   const std::string cached = readIfPresent(dir.topologyFile()).value_or("");
   std::string_view rest = cached;
-  auto topology = takeUntil(rest, '\n') == machine.stamp ? Topology::parse(rest) : std::nullopt;
+  auto topology = takeUntil(rest, '\n') == stampFor(online) ? Topology::parse(rest) : std::nullopt;
   if (!topology || topology->cpus != online) {
     topology = discoverTopology();
     if (caching == Caching::keep) {
       attempt("cache the topology", [&] {
-        replaceFile(dir.topologyFile(), fmt::format("{}\n{}", machine.stamp, *topology), {0644});
+        replaceFile(dir.topologyFile(), fmt::format("{}\n{}", stampFor(online), *topology), {0644});
       });
     }
   }
-  machine.topology = std::move(*topology);
+  machine.topology = ours == online ? std::move(*topology) : topology->within(ours);
   attempt("list the GPUs", [&] { machine.gpus = listGpus(); });
   return machine;
 }

@@ -10,7 +10,7 @@ namespace runslot {
 struct Machine {
   Topology topology;
   CpuSet isolated;
-  std::string stamp;  // changes with a reboot or a hotplug
+  std::string stamp;  // changes with a reboot, or with the pool's CPUs
   std::vector<Gpu> gpus;
 
   [[nodiscard]] Site site(const CpuSet& reserved) const {
@@ -23,6 +23,6 @@ enum class Caching { keep, read_only };
 // From the cache in `state_dir` while that holds, else from hwloc. To keep it needs the node lock.
 [[nodiscard]] Machine loadMachine(const StateDir& dir, Caching caching);
 
-[[nodiscard]] std::string machineStamp();
+[[nodiscard]] std::string machineStamp(const StateDir& dir);
 
 }  // namespace runslot

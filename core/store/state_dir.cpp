@@ -29,6 +29,10 @@ void StateDir::prepare() const {
   for (const char* name : {"runs", "live", "ended", "spool"}) makeFolder(root_ / name, 0700);
 }
 
+bool StateDir::mayReadRuns() const {
+  return ::geteuid() == 0 || ::access(runFile("").c_str(), R_OK) == 0;
+}
+
 Strings StateDir::runKeys() const { return listFolder(root_ / "runs"); }
 Strings StateDir::endedKeys() const { return listFolder(root_ / "ended"); }
 

@@ -37,6 +37,9 @@ class StateDir {
   [[nodiscard]] const Path& root() const { return root_; }
   [[nodiscard]] Path nodeFile() const { return root_ / "node"; }
   [[nodiscard]] Path topologyFile() const { return root_ / "topology"; }
+  // Present for a private pool, and for one that has only some of the CPUs that it sees.
+  [[nodiscard]] Path poolFile() const { return root_ / "pool"; }
+  [[nodiscard]] Path treeFile(std::string_view key) const { return root_ / "trees" / key; }
   [[nodiscard]] Path windowsFile() const { return root_ / "windows"; }
   // The same queue without its secrets, for anyone to read.
   [[nodiscard]] Path closedFile() const { return root_ / "closed"; }
@@ -63,6 +66,8 @@ class StateDir {
     return {root_ / "runs.lock", name, patience};
   }
 
+  // Root may, and the owner of a private pool.
+  [[nodiscard]] bool mayReadRuns() const;
   [[nodiscard]] Strings runKeys() const;
   [[nodiscard]] Strings endedKeys() const;
   [[nodiscard]] std::optional<Run> loadRun(std::string_view key) const;

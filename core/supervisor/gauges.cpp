@@ -13,14 +13,15 @@ Gauges::Gauges(const StateDir& dir, const Run& run, Watching watching) {
   // First, since it forks, and the others start threads.
   if (!run.watched_gpus.empty()) attempt("watch a job's GPUs", [&] { gpus_.emplace(dir, run); });
   attempt("look for a power meter", [&] {
-    if (auto meter = findPowerMeter()) energy_.emplace(std::move(*meter), cgroup).read(0s);
+    if (auto meter = ::geteuid() == 0 ? findPowerMeter() : std::nullopt)
+      energy_.emplace(std::move(*meter), cgroup).read(0s);
   });
   if (countsEvents(run)) {
     counters_.emplace(
         cgroup.folder(cgroup.folders.contains("perf_event") ? "perf_event" : kUnified),
         run.policy.perf_count, onlineCpus());
   }
-  if (!cgroup.v2)
+  if (!cgroup.v2 && !cgroup.tree)
     attempt("read a job's memory",
             [&] { memory_.begin(readMemory(run.envelope).value_or(MemorySample{})); });
   if (!cgroup.v2 && run.envelope.underSystemd() && run.envelope.hasLeaf())

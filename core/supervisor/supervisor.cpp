@@ -230,7 +230,7 @@ void Supervisor::lookAtNode() {
   const auto node = dir_.loadNodeHeader();
   if (!node) return;
   if (std::exchange(affinity_, node->unowned) != node->unowned) setOwnAffinity(affinity_);
-  if (node->machine != machineStamp()) {
+  if (node->machine != machineStamp(dir_)) {
     // A CPU has come or gone. Every supervisor sees that, and one sweep serves them all.
     const Lock turn = dir_.lockName("hotplug", kShortLockWait);
     if (dir_.loadNodeHeader().value_or(*node).machine == node->machine)

@@ -63,7 +63,8 @@ Record::Granted grantOf(const Run& run, const std::optional<Nanos>& shared) {
           .shared_seconds = secondsOf(shared),
           .devices = devicesOf(run),
           .devices_note = run.gpu_note,
-          .requested_cpus = inCpus(grant.asked_milli)};
+          .requested_cpus = inCpus(grant.asked_milli),
+          .held_by = run.envelope.heldByAffinity() ? HeldBy::affinity : HeldBy::cgroup};
 }
 
 void addDelivery(Record& record, const Run& run, const Watched& watched) {

@@ -9,7 +9,7 @@ import time
 import pytest
 from pytest import approx
 
-from harness.machine import CGROUPS, HELPERS, V2, cpu_seconds_in, until, uptime
+from harness.machine import CGROUPS, HELPERS, V2, cpu_seconds_in, run, until, uptime
 from harness.zoo import MIB, outcome, start
 
 
@@ -42,8 +42,9 @@ def devices(node):
     """A folder that the node's programs see as /sys/class, and in which they find libraries."""
     folder = node.folder / "devices"
     folder.mkdir()
-    inside = ["env", f"LD_LIBRARY_PATH={folder}", "unshare", "--mount", "sh", "-c",
-              'mount --bind "$0" /sys/class && exec "$@"', folder]
+    shutil.copy("/etc/ld.so.cache", folder)
+    inside = ["unshare", "--mount", "sh", "-c",
+              'mount --bind "$0" /sys/class && mount --bind "$0/ld.so.cache" /etc/ld.so.cache && exec "$@"', folder]
     node.program[:0], node.wrapper[:0] = inside, inside
     return folder
 
@@ -53,6 +54,7 @@ def gpu(devices):
     if not (HELPERS / "libnvidia-ml.so.1").exists():
         pytest.skip("needs NVML's header")
     shutil.copy(HELPERS / "libnvidia-ml.so.1", devices)
+    run("ldconfig", "-X", "-i", "-C", devices / "ld.so.cache", devices)
     card = devices / "0000:3b:00.0"
     for folder in card / "drm/renderD128", devices / "drm/renderD128":
         folder.mkdir(parents=True)
@@ -67,22 +69,22 @@ def on_gpu(node, gpu, load, seconds):
 
 @pytest.mark.heavy
 def test_jobs_on_one_gpu_each_get_their_own_use_and_an_idle_one_is_named(node, gpu):
-    container = node.start("sleep 13", env=[f"NVIDIA_VISIBLE_DEVICES={gpu}", "GPU_LOAD=60,0,99"])
-    jobs = [on_gpu(node, gpu, load, 13) for load in ("40,3,9.5", "0,0,0")]
-    bystander = node.start("sleep 13", env=["NVIDIA_VISIBLE_DEVICES=all"])
-    until(lambda: " idle" in node.cli("status").stdout.split("JOB")[1], pause=0.5)
-    live = node.metrics()
-    assert live["running_gpus"] == 3 and live["running_busy_gpus"] >= 0.55 and live["running_gpu_idle_seconds"] >= 8
+    container = node.start("sleep 14", env=[f"NVIDIA_VISIBLE_DEVICES={gpu}", "GPU_LOAD=60,0,99"])
+    jobs = [on_gpu(node, gpu, load, 14) for load in ("40,2,9", "0,0,0")]
+    bystander = node.start("sleep 14", env=["NVIDIA_VISIBLE_DEVICES=all"])
+    live = until(lambda: (found := node.metrics())["running_gpu_idle_seconds"] >= 8 and found, pause=0.3)
+    assert (live["running_gpus"], live["running_busy_gpus"]) == (3, approx(0.85, abs=0.1))
+    assert " idle" in node.cli("status").stdout.split("JOB")[1]
     records = [container.finish(), *(outcome(node, job) for job in jobs)]
     uses = [record["gpus"][0] for record in records]
-    assert [use["busy_seconds"] / 13 for use in uses] == approx([0.6, 0.2, 0], abs=0.05)
+    assert [use["busy_seconds"] / 14 for use in uses] == approx([0.6, 0.2, 0], abs=0.05)
     assert [(use["peak_memory_bytes"] // MIB, use["verdict"]) for use in uses] == [
         (60, "fits"), (40, "wasteful"), (0, "idle")]
-    assert [use["joules"] / (200 * 13) for use in uses] == approx([0.8, 0.2, 0], abs=0.05)
+    assert [use["joules"] / (200 * 14) for use in uses] == approx([0.8, 0.2, 0], abs=0.05)
     assert bystander.finish()["gpus"] == []
     assert "It left renderD128 idle" in node.cli("show", records[2]["id"]).stdout
     (totals,) = node.rows("history", "--by", "host")
-    assert (totals["gpu_hours"] * 3600, totals["gpu_efficiency"]) == approx((39, 0.8 / 3), rel=0.08)
+    assert (totals["gpu_hours"] * 3600, totals["gpu_efficiency"]) == approx((42, 0.8 / 3), rel=0.08)
     assert totals["kwh"] * 3.6e6 == approx(sum(use["joules"] for use in uses), abs=0.01)
 
 

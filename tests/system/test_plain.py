@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from harness.machine import V2, cgroups_of, cpu_seconds_in, cpu_set, kill, read, run, until, wait_for_exit
+from harness.machine import SOURCE, V2, cgroups_of, cpu_seconds_in, cpu_set, kill, read, run, until, wait_for_exit
 from harness.pool import assert_same_figures
 from harness.worker import (APPTAINER, COMPLETED, CONFIG, DOCKER, HELD, IMAGE, JOB, SHARE, WITH_APPTAINER, Worker,
                             ads, envelopes, pids_of, rows)
@@ -630,6 +630,32 @@ def test_jobs_in_backfill_slots_own_nothing_whatever_they_claim(worker):
         (envelope,) = Path("/sys/fs/cgroup/system.slice").glob(f"*runslot?{row['run']}*")
         assert (read(envelope / "cpu.idle"), read(envelope / "cpuset.cpus.effective")) == ("1\n", "6-7\n")
     assert [row["runs"] for row in rows("forecast", "--pool", "--job", "1")] == [1] * 3  # from before the setup
+
+
+@pytest.mark.thorough
+def test_a_pilot_gives_each_of_its_own_jobs_a_grant_and_its_record_has_the_whole(worker):
+    (SHARE / "pool.conf").write_text(read("/etc/condor/config.d/00-node.conf").split("\n", 1)[1] + (
+        "START = TARGET.IsPayload =?= true\nIsPilot = true\nSTARTD_ATTRS = IsPilot\nDOCKER =\n"
+        "STARTD_NAME = pilot\nMASTER_NAME = pilot\nSEC_DEFAULT_AUTHENTICATION_METHODS = FS\n"
+        "ALLOW_DAEMON = *\nALLOW_ADMINISTRATOR = *\nCLAIM_WORKLIFE = 0\n"))
+    with site_setting("ALLOW_ADVERTISE_STARTD = *\nALLOW_ADVERTISE_MASTER = *\n"):
+        run("condor_reconfig")
+        (pilot,) = worker.submit(f"{SHARE}/pool.conf\nexecutable = {SOURCE}/examples/pilot/glidein\nrequest_cpus = 4\n"
+                                 "request_memory = 1000\nshould_transfer_files = yes\nenvironment = PATH=/usr/bin\n"
+                                 "transfer_output_files = payloads.jsonl")
+        until(lambda: ads("condor_status", "-constraint", "IsPilot =?= true"), limit=400, pause=2)
+        go = worker.signal_file()
+        payloads = worker.submit(*[f"cpus await {go} burn 1\nrequest_cpus = 2\n+IsPayload = true\n"
+                                   "requirements = TARGET.IsPilot =?= true"] * 2)
+        one, other = (job.cpus() for job in payloads)
+        assert (len(one), len(other), one | other) == (2, 2, cpu_set(pilot.live()["grant"]["cpuset"]))
+        go.touch()
+        assert [job.outcome()["ExitCode"] for job in payloads] == [0, 0]
+        run("pkill", "-TERM", "-u", "alice", "-x", "condor_master")
+        (whole,) = pilot.wait().records()
+    inner = [json.loads(line) for line in read(SHARE / "payloads.jsonl").splitlines()]
+    assert [(record["grant"]["held_by"], record["cpu"]["seconds"] >= 1) for record in inner] == [("cgroup", True)] * 2
+    assert whole["cpu"]["seconds"] > sum(record["cpu"]["seconds"] for record in inner)
 
 
 @pytest.mark.thorough

@@ -313,6 +313,7 @@ def test_a_caller_who_is_not_root_is_told_so(node):
     program = shutil.copy(node.program[0], node.folder)
     result = run(program, "run", "--", "true", user=65534, check=False)
     assert result.returncode == 125 and "only root" in result.stderr and "sudo" in result.stderr
+    assert "--private" in result.stderr
 
 
 @pytest.mark.guest("runc+systemd")

@@ -10,7 +10,9 @@
 #include "core/base/log.h"
 #include "core/base/sockets.h"
 #include "core/base/subprocess.h"
+#include "core/kernel/process_tree.h"
 #include "core/kernel/seccomp.h"
+#include "core/kinds/command/leftovers.h"
 
 namespace runslot {
 namespace {
@@ -39,18 +41,42 @@ void becomeUser(const User& user, bool with_perfmon) {
   ::_exit(code);
 }
 
+// This process stays as the reaper, and its child goes on to be the command.
+void forkBelowReaper(const Cgroup& tree) {
+  // Blocked until the reaper can pass them on.
+  sigset_t all;
+  sigset_t mask;
+  ::sigfillset(&all);
+  ::sigprocmask(SIG_BLOCK, &all, &mask);
+  const sighandler_t on_sigchld = std::signal(SIGCHLD, SIG_DFL);
+  const pid_t first = ::fork();
+  if (first < 0) fail(kFailed, SystemError("start", "the command", errno).what());
+  if (first > 0) {
+    ::prctl(PR_SET_NAME, "runslot-reaper");
+    reapTree(tree, first);
+  }
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  std::signal(SIGCHLD, on_sigchld);
+  ::sigprocmask(SIG_SETMASK, &mask, nullptr);
+}
+
 // The child's side. It sends what went wrong, or nothing, and then waits for a byte.
 [[noreturn]] void prepareAndWait(const Run& run, const Command& command, const UniqueFd& socket) {
+  const Envelope& envelope = run.envelope;
   const auto failure = failureOf("prepare a command", [&] {
-    run.envelope.cgroup.moveHere(0);
-    if (!run.enforced()) return;
-    clearAffinity(0);
-    if (run.perf != PerfMode::node) loadPerfFilter(run.perf == PerfMode::self);
+    // Before it joins, so that a later move of the job's threads is the one that stays.
+    if (run.enforced() && envelope.heldByAffinity()) setOwnAffinity(run.grant.cpus);
+    if (envelope.cgroup.tree) ProcessTree::begin(*envelope.cgroup.tree);
+    envelope.cgroup.moveHere(0);
+    if (run.enforced() && !envelope.heldByAffinity()) clearAffinity(0);
+    if (run.enforced() && run.perf != PerfMode::node)
+      loadPerfFilter(run.perf == PerfMode::self, envelope.controllers.has_value());
   });
   if (failure) ::send(socket.get(), failure->data(), failure->size(), MSG_NOSIGNAL);
   ::shutdown(socket.get(), SHUT_WR);
   if (char go = 0; failure || TEMP_FAILURE_RETRY(::read(socket.get(), &go, 1)) != 1)
     ::_exit(kFailed);
+  if (envelope.cgroup.tree) forkBelowReaper(envelope.cgroup);
   becomeCommand(command, run.enforced() && run.perf == PerfMode::node);
 }
 

@@ -6,8 +6,11 @@
 
 #include "core/base/subprocess.h"
 #include "core/kernel/systemd.h"
+#include "core/kinds/command/leftovers.h"
+#include "core/kinds/command/private_pool.h"
 #include "core/node/calls.h"
 #include "core/node/finish.h"
+#include "core/node/node_change.h"
 #include "core/policy/gate.h"
 #include "core/repair/intake.h"
 #include "core/supervisor/created.h"
@@ -39,6 +42,12 @@ Run draftCommand(const Config& config, const CommandRequest& asked) {
   if (asked.cpus != std::floor(asked.cpus))
     request.resources.quota_usec =
         std::llround(asked.cpus * static_cast<double>(Quota{}.period_usec));
+  if (asked.in_private_pool) {
+    request.envelope = locateInPrivatePool(config, request.key);
+    Run run = draftRun(config, std::move(request));
+    requireEnforceable(run);
+    return run;
+  }
   const CgroupView view = viewCgroups();
   if (config.policyFor(request.subject).mode == Mode::enforce) requireControllers(view);
   request.envelope = locateCommand(view, request.key);
@@ -52,23 +61,6 @@ void keepFromCallersUnit(const Envelope& envelope, pid_t command) {
   if (envelope.cgroup.v2 || !envelope.underSystemd()) return;
   pingSystemd(kLongestSystemdCall);
   envelope.cgroup.moveHere(command);
-}
-
-// The first process has ended. Those that it has left may go on, unless the job was told to end.
-void awaitLastProcess(const StateDir& dir, const Run& run, SignalForwarder& first,
-                      bool was_killed) {
-  const Cgroup& cgroup = run.envelope.cgroup;
-  const auto empty = [&] { return !cgroup.populated(); };
-  for (Nanos pause = 1ms; !was_killed && !first.wasToldToEnd();
-       pause = std::min<Nanos>(2 * pause, 100ms)) {
-    if (empty()) return;
-    first.passOnSignal(pause);
-  }
-  cgroup.signalAll(SIGTERM);
-  if (waitUntil(2s, empty)) return;
-  cgroup.killAll();
-  tryExecute(dir, run.key, event::Killed{});
-  waitUntil(10s, empty);
 }
 
 }  // namespace
@@ -92,6 +84,9 @@ CommandResult runAsJob(const Config& config, const CommandRequest& request,
     run = takeIn(config, draftCommand(config, request), [&](const Run& admitted) {
       child.emplace(admitted, request.command, on_sigchld);
       keepFromCallersUnit(admitted.envelope, child->pid());
+      // Another job may have changed its CPUs before it had a process to move.
+      if (admitted.enforced() && admitted.envelope.heldByAffinity() && admitted.grant.own.empty())
+        changeGrant(dir, admitted, kLongLockWait);
     });
   } catch (const std::exception& error) {
     noteRefusal(config, request.command.argv.front(), error);
@@ -108,7 +103,10 @@ CommandResult runAsJob(const Config& config, const CommandRequest& request,
   tryExecute(dir, run.key, event::CallEnded{});
   child->release();
   const int status = first.wait();
-  awaitLastProcess(dir, run, first, WIFSIGNALED(status));
+  const Cgroup& cgroup = run.envelope.cgroup;
+  awaitLastProcess(
+      cgroup, first, WIFSIGNALED(status), [&] { return !cgroup.populated(); },
+      [&] { tryExecute(dir, run.key, event::Killed{}); });
   return {status, finish(dir, run.key, {.ended = now(), .exit_code = exitCodeOf(status)})};
 }
 

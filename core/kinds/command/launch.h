@@ -15,6 +15,7 @@ struct CommandRequest {
   Asks asks;
   Strings gpus;
   std::string owner;
+  bool in_private_pool = false;
 };
 
 [[nodiscard]] Subject subjectOf(const CommandRequest& request);

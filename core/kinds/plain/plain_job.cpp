@@ -6,6 +6,7 @@
 #include "core/kinds/plain/trust.h"
 #include "core/node/draft.h"
 #include "core/node/resize.h"
+#include "core/store/pool.h"
 
 namespace runslot {
 namespace {
@@ -94,7 +95,7 @@ Run draftPlainJob(const Config& config, const Starter& starter, const ucred& fir
     request.resources.cpuset = *assigned;
     request.cpus.is_cpuset = true;
   } else if (const CpuSet bound = affinityOf(starter.process.pid);
-             !(onlineCpus() - isolatedCpus()).within(bound)) {
+             !(Pool{}.visible() - isolatedCpus()).within(bound)) {
     request.resources.cpuset = bound;
   }
   request.details = PlainDetails{

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "core/kernel/cgroups.h"
+
+// A cgroup that has been handed to the caller, as to an HTCondor job or a systemd user unit.
+namespace runslot {
+
+// The caller's cgroup. If takeDelegation() has moved it, the one that it came from.
+[[nodiscard]] Cgroup homeOf(const CgroupView& view);
+
+// Readies `home` for cgroups of jobs, and gives the controllers that those will have. On cgroup v2
+// a cgroup with processes can hand none down, so its processes move into a child. Nothing if it is
+// not the caller's to manage.
+[[nodiscard]] std::optional<Strings> takeDelegation(const Cgroup& home);
+
+// The lowest quota of a cgroup and its ancestors, in CPUs.
+[[nodiscard]] std::optional<double> quotaAround(const Cgroup& cgroup);
+
+}  // namespace runslot

@@ -1,0 +1,48 @@
+#include "core/kinds/command/leftovers.h"
+
+#include <sys/wait.h>
+
+#include "core/base/log.h"
+#include "core/kernel/process_tree.h"
+
+namespace runslot {
+
+void awaitLastProcess(const Cgroup& cgroup, SignalForwarder& first, bool was_killed,
+                      const std::function<bool()>& is_empty, const std::function<void()>& on_kill) {
+  for (Nanos pause = 1ms; !was_killed && !first.wasToldToEnd();
+       pause = std::min<Nanos>(2 * pause, 100ms)) {
+    if (is_empty()) return;
+    first.passOnSignal(pause);
+  }
+  cgroup.signalAll(SIGTERM);
+  if (waitUntil(2s, is_empty)) return;
+  cgroup.killAll();
+  on_kill();
+  waitUntil(10s, is_empty);
+}
+
+void reapTree(const Cgroup& tree, pid_t first) {
+  // The first stays a zombie to the end, so that no other process gets its pid and our signals.
+  const auto reapOrphans = [&] {
+    std::vector<pid_t> orphans = childrenOf(::getpid());
+    std::erase(orphans, first);
+    for (const pid_t orphan : orphans) ::waitpid(orphan, nullptr, WNOHANG | __WALL);
+    // One that has just ended may have left us more.
+    return orphans.empty();
+  };
+  std::optional<int> status;
+  bool executed = false;
+  {
+    SignalForwarder forwarder(first);
+    while (!(status = forwarder.waitFor(250ms))) reapOrphans();
+    executed = readProcessStat(first).value_or(ProcessStat{}).has_executed;
+    awaitLastProcess(tree, forwarder, WIFSIGNALED(*status), reapOrphans, [] {});
+  }
+  attempt("keep a job's totals", [&] { ProcessTree::end(*tree.tree, executed); });
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  exitAs(*status);
+}
+
+}  // namespace runslot

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "core/kernel/host.h"
+#include "core/store/state_dir.h"
+
+// The CPUs that there are to give: those of the node, of the container that we run in, or of the
+// caller who made a private pool.
+namespace runslot {
+
+struct Pool {
+  // These are set only for a private pool.
+  std::string host;
+  std::string boot;
+  std::optional<Cgroup> home;  // whose cpuset and quota bound it
+  CpuSet bound;                // its maker's affinity, if that was narrower still
+  int most_cpus = 0;           // 0 is no limit
+
+  // Where it may use only some of the CPUs that it sees.
+  CpuSet chosen;
+  BusyTimes busy;
+  Nanos chosen_at{};
+
+  [[nodiscard]] CpuSet visible() const;
+  [[nodiscard]] int size() const;
+  [[nodiscard]] CpuSet cpus() const;
+};
+RUNSLOT_JSON_DECLARE(Pool);
+
+[[nodiscard]] Pool loadPool(const StateDir& dir);
+
+// The pool of the caller's own CPUs.
+[[nodiscard]] Pool callersPool(int most_cpus);
+
+// Makes the folder that of the caller's pool. Throws if it is another's.
+void claimPool(const StateDir& dir, const Pool& callers);
+// Throws if the folder is that of a pool on another host.
+void requireThisHost(const StateDir& dir);
+
+// Moves a pool that has only some of its visible CPUs off those that others keep busy.
+void choosePoolAgain(const StateDir& dir);
+
+}  // namespace runslot

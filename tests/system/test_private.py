@@ -1,0 +1,186 @@
+"""Private pools: for any user, in a cgroup that is delegated or with none."""
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from harness.machine import BIN, CPUS, HELPERS, cpu_set, kill, processes_naming, read, run, until
+from harness.node import findings
+
+USER = 65534
+
+
+class Private:
+    """A pool of an ordinary user, whose calls begin with `prefix`."""
+
+    def __init__(self, home):
+        self.home, self.folder, self.job = home, home / "own/pool", home / "job"
+        self.prefix = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]
+
+    def argv(self, *args):
+        return [*map(str, [*self.prefix, self.home / "runslot", "--private", self.folder, *args])]
+
+    def __call__(self, *args, **options):
+        return run(*self.argv(*args), cwd=self.home, **options)
+
+    def start(self, *args):
+        return subprocess.Popen(self.argv("run", *args), text=True, cwd=self.home, stdin=subprocess.PIPE,
+                                stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+    def payload(self, *flags):
+        """It lasts until its input ends. Gives it, its CPUs and its pid."""
+        job = self.start(*flags, "--", "sh", "-c", f"{self.job} cpus; echo $$; cat")
+        said = job.stdout.readline()
+        assert said, job.stderr.read()
+        return job, cpu_set(findings(said)["cpus"]), int(job.stdout.readline())
+
+    def rows(self, *args):
+        return [json.loads(line) for line in self(*args, "--json").stdout.splitlines()]
+
+
+@pytest.fixture
+def pool(needs):
+    needs("setpriv")
+    with tempfile.TemporaryDirectory(prefix="runslot-private-") as name:
+        home = Path(name)
+        for program in BIN / "runslot", BIN / "runslot-hook", HELPERS / "job":
+            shutil.copy(program, home)
+        (home / "own").mkdir()
+        os.chown(home / "own", USER, USER)
+        # As HTCondor's EXECUTE is, the folder above is neither root's nor the user's.
+        os.chown(home, 1, 1)
+        home.chmod(0o755)
+        try:
+            yield Private(home)
+            until(lambda: not processes_naming(home))
+            assert not [file for part in ("runs", "trees") for file in home.glob(f"own/*/state/{part}/*")]
+        finally:
+            for pid in processes_naming(home):
+                kill(pid)
+
+
+def test_payloads_without_a_cgroup_get_disjoint_cpus_and_the_perf_rule(pool):
+    pool.prefix[:0] = ["taskset", "-c", ",".join(map(str, CPUS[:2]))]
+    (sharer, _, pid), (first, one, _) = pool.payload(), pool.payload("--cpus=1")
+    assert os.sched_getaffinity(pid) == set(CPUS[:2]) - one
+    second, other, _ = pool.payload("--cpus=1")
+    assert one | other == set(CPUS[:2]) and "0 of 2 CPUs free, 3 jobs" in pool("status").stdout
+    assert "is full" in pool("run", "--cpus=1", "--", "true", check=False).stderr
+    for job in first, second:
+        job.communicate()
+    assert os.sched_getaffinity(pid) == set(CPUS[:2])
+    sharer.communicate()
+    assert findings(pool("run", "--", pool.job, "perf").stdout)["own"] == "filtered"
+    records = pool.rows("history")
+    assert [(record["grant"]["held_by"], record["uid"], record["status"]) for record in records] == [
+        ("affinity", USER, "finished")] * 4
+    assert "by affinity" in pool("show", records[0]["id"]).stdout
+    assert "4 runs" in pool("report", "-o", pool.folder / "page").stdout + read(pool.folder / "page")
+
+
+@pytest.mark.parametrize("script", [
+    "{job} burn 1.2 report", "for turn in $(seq 20); do {job} burn 0.03 report; done",
+    "setsid sh -c '{job} sleep 0.2 burn 0.3 report &'; ({job} burn 0.2 report &)"], ids=["one", "brief", "orphans"])
+def test_a_payload_without_a_cgroup_has_its_true_cpu_time(pool, script):
+    done = pool("run", "--cpus=1", "--", "sh", "-c", script.format(job=pool.job) + "; exit 3", check=False)
+    own = sum(float(line.split()[1]) for line in done.stdout.splitlines() if line.startswith("cpu "))
+    (record,) = pool.rows("history")
+    assert (done.returncode, record["exit_code"]) == (3, 3)
+    assert own > 0.45 and record["cpu"]["seconds"] == approx(own, abs=0.01 * own + 0.05)
+
+
+@pytest.mark.parametrize("victim, number", [("caller", signal.SIGKILL), ("caller", signal.SIGTERM),
+                                            ("payload", signal.SIGKILL)])
+def test_a_payload_that_is_killed_leaves_no_process_and_no_cpu_taken(pool, victim, number):
+    job = pool.start("--cpus=1", "--", "sh", "-c", f"setsid {pool.job} sleep 600 & {pool.job} burn 0.2; echo $$; exec cat")
+    pid = int(job.stdout.readline())
+    os.kill(job.pid if victim == "caller" else pid, number)
+    assert job.wait(timeout=20) == -number
+    until(lambda: not processes_naming(pool.home))
+    (record,) = pool.rows("history")
+    assert record["cpu"]["seconds"] == approx(0.2, abs=0.05) and pool.rows("status", "--node")[0]["containers"] == 0
+
+
+def test_what_cannot_be_enforced_is_refused(pool):
+    for flag in "--memory=1G", "--cpus=0.5", "--backfill":
+        done = pool("run", flag, "--", "echo", "ran", check=False)
+        assert (done.returncode, done.stdout) == (125, "") and "cannot be enforced" in done.stderr
+    assert "whole node" in pool("exclusive", "--", "true", check=False).stderr
+    assert pool("run", "--", "/nowhere", check=False).returncode == 127 and pool.rows("history")[0]["status"] == "failed"
+    (pool.folder / "config.json").write_text('{"confine_cgroups": ["user.slice"]}')
+    assert "not for a private pool" in pool("run", "--", "true", check=False).stderr
+
+
+def test_a_folder_that_is_not_this_callers_pool_is_named(pool):
+    def refusal(*prefix):
+        return run(*prefix, *pool.argv("run", "--", "true"), cwd=pool.home, check=False).stderr
+    run("taskset", "-c", CPUS[0], *pool.argv("run", "--", "true"), cwd=pool.home)
+    assert f"pool of CPUs {CPUS[0]}, and this process has CPUs {CPUS[1]}" in refusal("taskset", "-c", CPUS[1])
+    assert "is a pool on the host" in refusal("unshare", "--uts", "sh", "-c", 'hostname other; exec "$@"', "sh")
+    pool.folder.chmod(0o770)
+    assert "others can write" in refusal()
+    os.chown(pool.folder, 0, 0)
+    assert "belongs to uid 0" in refusal()
+
+
+@pytest.mark.alone
+def test_pools_that_are_smaller_than_what_they_see_keep_off_each_others_busy_cpus(pool):
+    pool.prefix[:0] = ["taskset", "-c", ",".join(map(str, CPUS[:2]))]
+    chosen = set()
+    for number in range(12):
+        pool.folder = pool.home / f"own/{number}"
+        run("install", "-d", "-m", "700", "-o", USER, pool.folder)
+        (pool.folder / "config.json").write_text('{"pool_cpus": 1}')
+        # Either CPU is kept busy in turn.
+        with subprocess.Popen(["taskset", "-c", str(CPUS[number % 2]), HELPERS / "job", "spin", "9"]) as other:
+            chosen.add((number % 2, findings(pool("run", "--cpus=2", "--", pool.job, "cpus").stdout)["cpus"]))
+            other.kill()
+    assert chosen == {(0, f"{CPUS[1]},"), (1, f"{CPUS[0]},")}
+
+
+def test_a_container_with_a_quota_no_privileges_and_a_read_only_cgroup_gets_a_pool_of_that_size(node, pool):
+    os.chown(pool.home / "own", 1000, 1000)
+    calls = f"{pool.home}/runslot --private {pool.folder}"
+    worker = node.bundle(bare=True, uid=1000, quota=100000, period=100000)
+    worker.spec["process"] |= {"noNewPrivileges": True, "args": ["/bin/sh", "-ec", (
+        f"{calls} status --node; {calls} run --cpus 4 -- job cpus perf; {calls} history --json")]}
+    worker.spec["linux"]["namespaces"].append({"type": "cgroup"})
+    worker.spec["mounts"] += [{"destination": "/sys", "type": "sysfs", "source": "sysfs", "options": ["ro"]},
+                              {"destination": "/sys/fs/cgroup", "type": "cgroup", "source": "cgroup", "options": ["ro"]}]
+    worker.spec["mounts"] += [{"destination": str(at), "type": "bind", "source": str(at), "options": ["rbind"]}
+                              for at in ("/usr", "/lib", "/lib64", pool.home)]
+    said = worker.save().create().start().wait().output()
+    assert "1 of 1 CPU free" in said and (findings(said)["cpus"].count(","), findings(said)["own"]) == (1, "filtered"), said
+    assert json.loads(said.splitlines()[-1])["grant"]["held_by"] == "affinity"
+    run("rm", "-r", pool.folder)
+
+
+@pytest.mark.guest("runc+systemd")
+def test_a_delegated_cgroup_gives_each_payload_one_of_its_own(node, pool):
+    run("systemd-run", "--unit=pilot", "--uid", USER, "-p", "Delegate=yes", "-p", "AllowedCPUs=4-7", "sleep", 600)
+    home = Path("/sys/fs/cgroup/system.slice/pilot.service")
+    until(lambda: (home / "cgroup.procs").stat().st_uid == USER)
+    pool.prefix[:0] = ["sh", "-c", f'cd {home}; cd runslot-callers 2>/dev/null; echo $$ >cgroup.procs; cd /; exec "$@"', "sh"]
+    try:
+        (first, one, pid), (second, other, _) = pool.payload("--cpus=1", "--memory=64M"), pool.payload("--cpus=3")
+        own = home / read(f"/proc/{pid}/cgroup").split("/")[-1].strip()
+        assert (len(one), one | other) == (1, {4, 5, 6, 7}) and "0 of 4 CPUs free" in pool("status").stdout
+        assert [read(own / file).strip() for file in ("cpuset.cpus", "cpu.weight", "memory.max")] == [
+            str(*one), "100", str(64 << 20)]
+        second.communicate()
+        assert pool("run", "--cpus=0.5", "--memory=32M", "--", pool.job, "allocate", 99, check=False).returncode == -9
+        run("systemctl", "set-property", "--runtime", "pilot", "AllowedCPUs=2-3")
+        assert "1 of 2 CPUs free" in pool("status").stdout and len(os.sched_getaffinity(pid)) == 1
+        first.communicate()
+        assert [(record["grant"]["held_by"], record["memory"]["oom_kills"]) for record in pool.rows("history")] == [
+            ("cgroup", 0), ("cgroup", 1), ("cgroup", 0)]
+        until(lambda: not processes_naming(pool.home))
+        assert [child.name for child in home.iterdir() if child.is_dir()] == ["runslot-callers"]
+    finally:
+        run("systemctl", "stop", "pilot")

@@ -1,0 +1,67 @@
+"""examples/worker-container on the emulated node, whose own runslot gives the container its CPUs."""
+import json
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from harness.machine import SOURCE, cpu_set, read, run, until
+from harness.node import findings
+from harness.worker import JOB, SHARE, Worker, rows
+
+EXAMPLE = SOURCE / "examples/worker-container"
+
+
+def inside(*argv, user="root", **options):
+    return run("docker", "exec", "--interactive", "--user", user, "--workdir", SHARE, "worker", *argv, **options).stdout
+
+
+@pytest.fixture
+def container():
+    """The node has no network to build the image with, so the container gets the node's own programs."""
+    Worker()
+    etc = Path("/var/tmp/worker-etc")
+    run("cp", "-aT", "/etc", etc)
+    (etc / "condor/config.d/10-slots.conf").write_text("DOCKER =\nPOLLING_INTERVAL = 2\nSCHEDD_INTERVAL = 15\n")
+    run("runslot", "setup", "docker")
+    run("start-docker", timeout=600)
+    folders = [f"--volume={at}:{at}" for at in ("/usr", "/lib", "/lib64", "/bin", "/sbin", SHARE, EXAMPLE)]
+    own = [f"--tmpfs=/var/{at}:mode=755,exec,uid={Path('/var/log/condor').stat().st_uid}"
+           for at in ("log/condor", "spool/condor", "lib/condor/execute", "run/condor", "lock/condor")]
+    try:
+        run(EXAMPLE / "run", "docker", "--cpu-shares=400", "--network=none", "--hostname=node.test",
+            "--add-host=node.test:127.0.0.1", f"--volume={etc}:/etc", *folders, *own, "--env=PATH=/usr/sbin:/usr/bin",
+            "--entrypoint", EXAMPLE / "entrypoint", "busybox:node", "condor_master", "-f")
+        yield
+    finally:
+        print(run("docker", "logs", "worker", check=False))
+        run("docker", "rm", "--force", "worker", check=False)
+        run("systemctl", "stop", "docker", "docker.socket")
+        run("runslot", "setup", "docker", "--undo")
+
+
+@pytest.mark.worker
+def test_plain_jobs_in_a_worker_container_get_its_cpus_and_their_true_time(container):
+    (outer,) = rows("status")
+    cpus = cpu_set(outer["grant"]["cpuset"])
+    until(lambda: inside("condor_status", "-af", "Cpus", "RunslotOpen", check=False) == "4 true\n", limit=300, pause=2)
+    assert "4 of 4 CPUs free" in inside("runslot", "status") and len(cpus) == 4
+
+    go = SHARE / "go-container"
+    inside("condor_submit", user="alice", input=(
+        f"executable = {JOB}\narguments = cpus await {go} burn 1 report\nshould_transfer_files = no\n"
+        "output = inner.$(Process)\nrequest_cpus = 2\nrequest_memory = 64\nrequest_disk = 1024\nqueue 2\n"))
+    outputs = [SHARE / f"inner.{number}" for number in range(2)]
+    until(lambda: all(map(read, outputs)), limit=300, pause=1)
+    one, other = (cpu_set(findings(read(file))["cpus"]) for file in outputs)
+    assert (len(one), len(other), one | other) == (2, 2, cpus)
+
+    run("docker", "update", "--cpu-shares=600", "worker")
+    assert "2 of 6 CPUs free" in inside("runslot", "status")
+    assert 'runslot_cpus{state="free"} 2\nrunslot_cpus{state="owned"} 4\n' in inside("runslot", "metrics")
+    go.touch()
+    ads = until(lambda: len(found := json.loads(inside("condor_history", "-json") or "[]")) == 2 and found,
+                limit=300, pause=2)
+    for ad in ads:
+        own = findings(read(outputs[ad["ProcId"]]))["cpu"]
+        assert ad["RunslotCpuSecondsUsage"] == approx(own + 0.15, abs=0.16) and ad["RunslotFinalUsage"] == 1
