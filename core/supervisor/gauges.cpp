@@ -84,7 +84,9 @@ void Gauges::sample(const Run& run, Nanos time, bool exited) {
   const CpuTimes own{cpu->total - setup.total, cpu->user - setup.user, cpu->system - setup.system};
   sampler_->add({wall, active, own.total, static_cast<double>(run.grant.granted_milli) / 1000});
   takeSurvey(run, 0s);
-  if (const auto memory = readMemory(run.envelope))
+  // A job that has not run has taken no memory.
+  const bool has_run = std::exchange(sampled_cpu_, cpu->total) != cpu->total;
+  if (const auto memory = has_run || exited ? readMemory(run.envelope) : std::nullopt)
     memory_.add(active, own, *memory, run.memoryLimitBytes());
   if (exited) return demand_.add(active, own.total, {});
   // On cgroup v1 a frozen thread looks like one that waits for a disk.

@@ -42,6 +42,7 @@ class Gauges {
 
   std::optional<Sampler> sampler_;
   std::int64_t samples_ = 0;
+  std::optional<Nanos> sampled_cpu_;
   MemoryMeter memory_;
   DemandMeter demand_;
   Surveyor surveyor_;

@@ -67,6 +67,7 @@ bool Supervisor::send(const Event& event) {
 
 Watched Supervisor::awaitExit(Attendant* attendant) {
   while (first_ && !firstHasEnded(attendant)) continue;
+  first_has_ended_ = true;
   Watched end{.ended = now()};
   if (!gauges_) return end;
   gauges_->readThrottling(run_);
@@ -135,7 +136,9 @@ void Supervisor::tick() {
   const Nanos time = uptime();
   try {
     reload();
-    if (run_.parent && !run_.parent->alive()) {
+    // The loop watches the parent's descriptor, and closes it when the parent ends.
+    const bool is_watched = !first_has_ended_ && (parent_ || run_.initIsCaller());
+    if (run_.parent && !is_watched && !run_.parent->alive()) {
       run_.envelope.cgroup.killAll();
       send(event::Killed{});
     }

@@ -70,6 +70,7 @@ class Supervisor {
   UniqueFd signals_;
   UniqueFd parent_;
   bool inspectable_;
+  bool first_has_ended_ = false;
   StateDir dir_{{}};
   Run run_;
   std::tuple<ino_t, time_t, long> version_;  // of the run's file
