@@ -80,8 +80,8 @@ def start(node: Node, folder: Path, command: str, cpus: float, memory: int = 0,
     if not pressure:  # as on a kernel without PSI
         mount = "/sys/fs/cgroup" if V2 else "/sys/fs/cgroup/unified"
         command = f"echo 0 >{mount}$(sed -n s/^0:://p /proc/self/cgroup)/cgroup.pressure || exit; {command}"
-    return node.job("--cpus", cpus, *["--memory", memory] * bool(memory), "--", "sh", "-c", command, cwd=folder,
-                    env=os.environ | {"PATH": f"{HELPERS}:{os.environ['PATH']}"})
+    return node.job("--cpus", cpus, *["--memory", str(memory)] * bool(memory), "--", "sh", "-c", command,
+                    cwd=folder, env=os.environ | {"PATH": f"{HELPERS}:{os.environ['PATH']}"})
 
 
 def outcome(node: Node, job: "subprocess.Popen[str]") -> Json:

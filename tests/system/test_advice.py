@@ -81,7 +81,8 @@ def test_memory_in_swap_counts(node):
         record = outcome(node, start(node, node.share, "job allocate 200 sleep 3", 1, 64 * MIB))
     finally:
         run("sh", "-c", "swapoff /swap; rm /swap")
-    assert record["memory"]["peak_swap_bytes"] > 130 * MIB and 250 * MIB <= record["advice"]["memory_bytes"] <= 400 * MIB
+    assert record["memory"]["peak_swap_bytes"] > 130 * MIB
+    assert 250 * MIB <= record["advice"]["memory_bytes"] <= 400 * MIB
     assert "went to swap" in node.cli("show", record["id"]).stdout
 
 
@@ -135,7 +136,7 @@ def test_the_nodes_time_is_divided_as_it_was_used(node, load):
         return uptime(), {name.split('"')[1]: value for name, value in found.items() if name.startswith("node_cpu")}
     owner = node.start("bursts 1 0.01 0.01", shares=100)
     (other,) = set(CPUS[:2]) - owner.cpus()
-    stranger = subprocess.Popen(["taskset", "-c", str(other), HELPERS / "job", *(["spin", "9"] * (load == "strangers"))])
+    stranger = subprocess.Popen(["taskset", "-c", str(other), HELPERS / "job", *["spin", "9"] * (load == "strangers")])
     if load == "backfill":
         node.start("workers 2 9", env=["RUNSLOT_BACKFILL=1"])
     elif load == "owned_idle":
@@ -150,7 +151,8 @@ def test_the_nodes_time_is_divided_as_it_was_used(node, load):
     stranger.wait()
     cores = {name: (after[name] - before[name]) / (ended - began) for name in after}
     expected = dict.fromkeys(cores, 0) | {"owners": 0.5, "owned_idle": 0.5, "unowned": len(CPUS) - 2} | {
-        "backfill": {"backfill": 1.5, "owned_idle": 0}, "strangers": {"strangers": 1}, "owned_idle": {"owned_idle": 1.5},
+        "backfill": {"backfill": 1.5, "owned_idle": 0}, "strangers": {"strangers": 1},
+        "owned_idle": {"owned_idle": 1.5},
         "borrowed": {"borrowed": 1}}[load]
     assert now == approx(expected, abs=0.2) and sum(now.values()) == approx(len(CPUS), rel=0.01)
     if brief:

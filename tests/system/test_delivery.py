@@ -156,7 +156,8 @@ def test_the_jobs_energy_and_the_rest_add_up_to_a_meter_that_wraps_around(node, 
     meter = Meter(node, devices, wraps_at=300)
     node.metrics()
     with subprocess.Popen(["timeout", "12", HELPERS / "job", "bursts", "1", "0.002", "0.006"]), running(meter):
-        jobs = [start(node, node.share, command, 1) for command in ("job spin 12", "timeout 6 job bursts 1 0.005 0.005")]
+        jobs = [start(node, node.share, command, 1)
+                for command in ("job spin 12", "timeout 6 job bursts 1 0.005 0.005")]
         while jobs[0].poll() is None:
             node.metrics()
             time.sleep(1.5)
@@ -191,4 +192,5 @@ def test_an_acpi_meter_counts_where_there_is_no_rapl(node, devices):
     record = outcome(node, start(node, node.share, "job spin 2", 1))
     # Its part of the CPU time is from all of it down to that of one CPU among all.
     assert record["energy"]["source"] == "acpi"
-    assert 0.9 * 300 * record["cpu"]["seconds"] / os.cpu_count() <= record["energy"]["joules"] <= 303 * record["wall_seconds"]
+    share = record["cpu"]["seconds"] / os.cpu_count()
+    assert 0.9 * 300 * share <= record["energy"]["joules"] <= 303 * record["wall_seconds"]

@@ -341,7 +341,8 @@ def test_no_figure_of_ours_bills_less_than_htcondor_would(pool):
     for ad, least, cpus, scale in zip(ads, (2, 3), (1, 2), ("1.5", "1.0")):
         seconds, line = ad["RemoteUserCpu"] + ad["RemoteSysCpu"], lines[ad["GlobalJobId"]]
         (record,) = pool.rows("history", "--pool", "--job", ad["ClusterId"])
-        row = pool("condor_history", ad["ClusterId"], "-print-format", f"{EXAMPLES}/htcondor-node/accounting.cpf").stdout
+        row = pool("condor_history", ad["ClusterId"], "-print-format",
+                   f"{EXAMPLES}/htcondor-node/accounting.cpf").stdout
         assert record["cpu"]["seconds"] == int(line[3]) + int(line[4]) == sum(map(float, row.split()[-2:])) == seconds
         assert seconds >= least and (record["grant"]["cpus"], line[9:]) == (cpus, [str(cpus), scale, ""])
 

@@ -98,7 +98,8 @@ def test_a_payload_without_a_cgroup_has_its_true_cpu_time(pool, script):
 @pytest.mark.parametrize("victim, number", [("caller", signal.SIGKILL), ("caller", signal.SIGTERM),
                                             ("payload", signal.SIGKILL)])
 def test_a_payload_that_is_killed_leaves_no_process_and_no_cpu_taken(pool, victim, number):
-    job = pool.start("--cpus=1", "--", "sh", "-c", f"setsid {pool.job} sleep 600 & {pool.job} burn 0.2; echo $$; exec cat")
+    job = pool.start("--cpus=1", "--", "sh", "-c",
+                     f"setsid {pool.job} sleep 600 & {pool.job} burn 0.2; echo $$; exec cat")
     pid = int(job.stdout.readline())
     os.kill(job.pid if victim == "caller" else pid, number)
     assert job.wait(timeout=20) == -number
@@ -112,7 +113,8 @@ def test_what_cannot_be_enforced_is_refused(pool):
         done = pool("run", flag, "--", "echo", "ran", check=False)
         assert (done.returncode, done.stdout) == (125, "") and "cannot be enforced" in done.stderr
     assert "whole node" in pool("exclusive", "--", "true", check=False).stderr
-    assert pool("run", "--", "/nowhere", check=False).returncode == 127 and pool.rows("history")[0]["status"] == "failed"
+    assert pool("run", "--", "/nowhere", check=False).returncode == 127
+    assert pool.rows("history")[0]["status"] == "failed"
     (pool.folder / "config.json").write_text('{"confine_cgroups": ["user.slice"]}')
     assert "not for a private pool" in pool("run", "--", "true", check=False).stderr
 
@@ -152,11 +154,13 @@ def test_a_container_with_a_quota_no_privileges_and_a_read_only_cgroup_gets_a_po
         f"{calls} status --node; {calls} run --cpus 4 -- job cpus perf; {calls} history --json")]}
     worker.spec["linux"]["namespaces"].append({"type": "cgroup"})
     worker.spec["mounts"] += [{"destination": "/sys", "type": "sysfs", "source": "sysfs", "options": ["ro"]},
-                              {"destination": "/sys/fs/cgroup", "type": "cgroup", "source": "cgroup", "options": ["ro"]}]
+                              {"destination": "/sys/fs/cgroup", "type": "cgroup", "source": "cgroup",
+                               "options": ["ro"]}]
     worker.spec["mounts"] += [{"destination": str(at), "type": "bind", "source": str(at), "options": ["rbind"]}
                               for at in ("/usr", "/lib", "/lib64", pool.home)]
     said = worker.save().create().start().wait().output()
-    assert "1 of 1 CPU free" in said and (findings(said)["cpus"].count(","), findings(said)["own"]) == (1, "filtered"), said
+    assert "1 of 1 CPU free" in said
+    assert (findings(said)["cpus"].count(","), findings(said)["own"]) == (1, "filtered"), said
     assert json.loads(said.splitlines()[-1])["grant"]["held_by"] == "affinity"
     run("rm", "-r", pool.folder)
 
@@ -166,7 +170,8 @@ def test_a_delegated_cgroup_gives_each_payload_one_of_its_own(node, pool):
     run("systemd-run", "--unit=pilot", "--uid", USER, "-p", "Delegate=yes", "-p", "AllowedCPUs=4-7", "sleep", 600)
     home = Path("/sys/fs/cgroup/system.slice/pilot.service")
     until(lambda: (home / "cgroup.procs").stat().st_uid == USER)
-    pool.prefix[:0] = ["sh", "-c", f'cd {home}; cd runslot-callers 2>/dev/null; echo $$ >cgroup.procs; cd /; exec "$@"', "sh"]
+    enter = f'cd {home}; cd runslot-callers 2>/dev/null; echo $$ >cgroup.procs; cd /; exec "$@"'
+    pool.prefix[:0] = ["sh", "-c", enter, "sh"]
     try:
         (first, one, pid), (second, other, _) = pool.payload("--cpus=1", "--memory=64M"), pool.payload("--cpus=3")
         own = home / read(f"/proc/{pid}/cgroup").split("/")[-1].strip()
