@@ -73,7 +73,9 @@ class Publisher {
     for (ssize_t size = 0; (size = ::read(changes_.get(), events.data(), events.size())) > 0;) {
       for (const char* at = events.data(); at < events.data() + size;) {
         const auto* event = reinterpret_cast<const inotify_event*>(at);
-        if (event->len == 0 || dir_.nodeFile().filename() != at + sizeof *event) {
+        const std::string_view name = event->len == 0 ? "" : at + sizeof *event;
+        // Each file is replaced by way of a hidden one.
+        if (name != dir_.nodeFile().filename() && !name.starts_with('.')) {
           any = true;
           if (event->wd != jobs_watch_) node_has_news_ = true;
         }
