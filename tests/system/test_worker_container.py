@@ -25,7 +25,7 @@ def container():
     (etc / "condor/config.d/10-slots.conf").write_text("DOCKER =\nPOLLING_INTERVAL = 2\nSCHEDD_INTERVAL = 15\n")
     run("runslot", "setup", "docker")
     run("start-docker", timeout=600)
-    folders = [f"--volume={at}:{at}" for at in ("/usr", "/lib", "/lib64", "/bin", "/sbin", SHARE, EXAMPLE)]
+    folders = [f"--volume={at}:{at}" for at in ("/usr", "/lib", "/lib64", "/bin", SHARE, EXAMPLE)]
     own = [f"--tmpfs=/var/{at}:mode=755,exec,uid={Path('/var/log/condor').stat().st_uid}"
            for at in ("log/condor", "spool/condor", "lib/condor/execute", "run/condor", "lock/condor")]
     try:
@@ -46,6 +46,7 @@ def test_plain_jobs_in_a_worker_container_get_its_cpus_and_their_true_time(conta
     cpus = cpu_set(outer["grant"]["cpuset"])
     until(lambda: inside("condor_status", "-af", "Cpus", "RunslotOpen", check=False) == "4 true\n", limit=300, pause=2)
     assert "4 of 4 CPUs free" in inside("runslot", "status") and len(cpus) == 4
+    assert "KernelTuning.log" not in inside("ls", "/var/log/condor")
 
     go = SHARE / "go-container"
     inside("condor_submit", user="alice", input=(
