@@ -135,7 +135,7 @@ std::string drawNode(const NodeState& state, const Site& site, const Screen& scr
   for (const Gpu& gpu : site.gpus) {
     if (!gpu.cpus.intersects(site.topology.cpus)) apart += gpuLine(gpu, state, site);
   }
-  if (!apart.empty()) text += screen.painted("Near no CPU in particular", "1") + '\n' + apart;
+  if (!apart.empty()) text += screen.painted("Near none of these CPUs", "1") + '\n' + apart;
   return text + legendFor(cells, site.topology.cpus, screen.columns);
 }
 

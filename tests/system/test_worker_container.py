@@ -1,5 +1,6 @@
 """examples/worker-container on the emulated node, whose own runslot gives the container its CPUs."""
 import json
+import pwd
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ EXAMPLE = SOURCE / "examples/worker-container"
 
 
 def inside(*argv, user="root", **options):
-    return run("docker", "exec", "--interactive", "--user", user, "--workdir", SHARE, "worker", *argv, **options).stdout
+    ids = "{0.pw_uid}:{0.pw_gid}".format(pwd.getpwnam(user))  # Docker would look for a name in the image
+    return run("docker", "exec", "--interactive", "--user", ids, "--workdir", SHARE, "worker", *argv, **options).stdout
 
 
 @pytest.fixture
@@ -56,6 +58,7 @@ def test_plain_jobs_in_a_worker_container_get_its_cpus_and_their_true_time(conta
     until(lambda: all(map(read, outputs)), limit=300, pause=1)
     one, other = (cpu_set(findings(read(file))["cpus"]) for file in outputs)
     assert (len(one), len(other), one | other) == (2, 2, cpus)
+    assert inside("sh", "-c", "cat /sys/fs/cgroup/htcondor/*/*/memory.max").split() == [str(128 << 20)] * 2
 
     run("docker", "update", "--cpu-shares=600", "worker")
     assert "2 of 6 CPUs free" in inside("runslot", "status")
