@@ -27,10 +27,32 @@ std::optional<Nanos> inUnits(const Count& count, Nanos unit) {
   return Nanos(static_cast<Nanos::rep>(*count * static_cast<std::uint64_t>(unit.count())));
 }
 
-std::optional<Nanos> throttledBy(const Cgroup& cgroup) {
-  const Text stat = cgroup.read("cpu", "cpu.stat");
-  return cgroup.v2 ? inUnits(countAfter(stat, "throttled_usec"), 1us)
-                   : inUnits(countAfter(stat, "throttled_time"), 1ns);
+// On cgroup v2 each reading of this file makes the kernel visit every CPU, under a lock that the
+// whole node shares.
+Text readCpuStat(const Cgroup& cgroup) { return cgroup.read("cpu", "cpu.stat"); }
+
+std::optional<CpuTimes> cpuTimesOf(const Cgroup& cgroup, const Text& stat) {
+  const auto part = [&](const char* key, const char* v1_file) {
+    return cgroup.v2 ? inUnits(countAfter(stat, key), 1us)
+                     : inUnits(cgroup.readCount("cpuacct", v1_file), 1ns);
+  };
+  const auto total = part("usage_usec", "cpuacct.usage");
+  if (!total) return std::nullopt;
+  return CpuTimes{*total, part("user_usec", "cpuacct.usage_user").value_or(0s),
+                  part("system_usec", "cpuacct.usage_sys").value_or(0s)};
+}
+
+std::optional<Nanos> throttledOf(const Envelope& envelope, const Text& envelopes_stat) {
+  const auto in = [&](const Text& stat) {
+    return envelope.cgroup.v2 ? inUnits(countAfter(stat, "throttled_usec"), 1us)
+                              : inUnits(countAfter(stat, "throttled_time"), 1ns);
+  };
+  if (!envelope.hasLeaf()) return in(envelopes_stat);
+  const auto own = in(readCpuStat(envelope.innermost()));
+  if (!own) return std::nullopt;
+  const Nanos of_leaf =
+      envelope.hasInnerLevel() ? in(readCpuStat(envelope.leaf())).value_or(0s) : 0s;
+  return *own + of_leaf + in(envelopes_stat).value_or(0s);
 }
 
 std::optional<Nanos> stalledTime(const Text& pressure, std::string_view of_tasks) {
@@ -77,27 +99,20 @@ Count readMemoryPeak(const Cgroup& cgroup) {
 
 std::optional<CpuTimes> readCpuTimes(const Cgroup& cgroup) {
   if (cgroup.tree) return totalsOfTree(*cgroup.tree).cpu;
-  const Text stat = cgroup.v2 ? cgroup.read("cpu", "cpu.stat") : std::nullopt;
-  const auto part = [&](const char* key, const char* v1_file) {
-    return cgroup.v2 ? inUnits(countAfter(stat, key), 1us)
-                     : inUnits(cgroup.readCount("cpuacct", v1_file), 1ns);
-  };
-  const auto total = part("usage_usec", "cpuacct.usage");
-  if (!total) return std::nullopt;
-  return CpuTimes{*total, part("user_usec", "cpuacct.usage_user").value_or(0s),
-                  part("system_usec", "cpuacct.usage_sys").value_or(0s)};
+  return cpuTimesOf(cgroup, cgroup.v2 ? readCpuStat(cgroup) : std::nullopt);
 }
 
 Totals readTotals(const Envelope& envelope) {
   if (envelope.cgroup.tree) return totalsOfTree(*envelope.cgroup.tree);
-  Totals totals{.cpu = readCpuTimes(envelope.cgroup),
+  const Text stat = readCpuStat(envelope.cgroup);
+  Totals totals{.cpu = cpuTimesOf(envelope.cgroup, stat),
+                .throttled = throttledOf(envelope, stat),
                 .memory_peak_bytes = readMemoryPeak(envelope.cgroup)};
   if (envelope.cgroup.v2) {
     addV2Totals(envelope.cgroup, totals);
   } else {
     addV1Totals(envelope, totals);
   }
-  totals.throttled = readThrottled(envelope);
   const Text pressure = envelope.cgroup.read(kUnified, "cpu.pressure");
   totals.waiting = stalledTime(pressure, "some");
   totals.kept_off = stalledTime(pressure, "full");
@@ -109,10 +124,7 @@ Totals readTotals(const Envelope& envelope) {
 }
 
 std::optional<Nanos> readThrottled(const Envelope& envelope) {
-  const auto own = throttledBy(envelope.innermost());
-  if (!own || !envelope.hasLeaf()) return own;
-  const Nanos of_leaf = envelope.hasInnerLevel() ? throttledBy(envelope.leaf()).value_or(0s) : 0s;
-  return *own + of_leaf + throttledBy(envelope.cgroup).value_or(0s);
+  return throttledOf(envelope, readCpuStat(envelope.cgroup));
 }
 
 Totals highest(const Totals& first, const Totals& second) {
@@ -134,7 +146,7 @@ std::optional<Nanos> readCpuTotal(const Cgroup& cgroup) {
     const auto times = readCpuTimes(cgroup);
     return times ? std::optional(times->total) : std::nullopt;
   }
-  return cgroup.v2 ? inUnits(countAfter(cgroup.read("cpu", "cpu.stat"), "usage_usec"), 1us)
+  return cgroup.v2 ? inUnits(countAfter(readCpuStat(cgroup), "usage_usec"), 1us)
                    : inUnits(cgroup.readCount("cpuacct", "cpuacct.usage"), 1ns);
 }
 

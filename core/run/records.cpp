@@ -50,15 +50,18 @@ Record finalRecord(Run& run, Watched watched) {
     checkpoint->record.status = Status::lost;
     return checkpoint->record;
   }
-  attempt("read a job's totals",
-          [&] { run.totals = highest(run.totals, readTotals(run.envelope)); });
+  attempt("read a job's totals", [&] {
+    const bool has_rested =
+        run.record && run.totals.cpu && readCpuTotal(run.envelope.cgroup) == run.totals.cpu->total;
+    if (!has_rested) run.totals = highest(run.totals, readTotals(run.envelope));
+  });
+  run = withForeignTime(std::move(run));
   if (run.ending) {
     watched.ended = run.ending->time;
     watched.exit_code = run.ending->code;
   }
   if (!watched.ended) watched.ended = run.killed;
-  return makeRecord(withForeignTime(run), run.start ? Status::finished : Status::failed, run.totals,
-                    watched, now());
+  return makeRecord(run, run.start ? Status::finished : Status::failed, run.totals, watched, now());
 }
 
 }  // namespace runslot

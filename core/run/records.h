@@ -12,7 +12,8 @@ namespace runslot {
 // The same for another process than the supervisor, with the supervisor's latest figures.
 [[nodiscard]] Record liveRecord(const StateDir& dir, Run run);
 
-// Once they are gone. This also keeps the totals in the run, since some go with its leaf.
+// Once they are gone. This also stops the run's clock of foreign time, and keeps the totals in
+// the run, since some go with its leaf.
 [[nodiscard]] Record finalRecord(Run& run, Watched watched);
 
 }  // namespace runslot

@@ -148,7 +148,7 @@ void Supervisor::tick() {
     }
     if (run_.suspension.frozen && kindOf(run_).isBeingKilled(run_)) send(event::Killed{});
     checkRun();
-    if (looks_.due(time)) lookAtNode();
+    if (run_.phase != Phase::exited && looks_.due(time)) lookAtNode();
     if (broker_ && time >= broker_->due() && !run_.suspension.frozen)
       broker_->work(dir_, run_.ledger);
   } catch (const std::exception& error) {
