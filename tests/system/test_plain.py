@@ -250,7 +250,7 @@ def test_the_startd_cannot_replace_a_jobs_last_figures(worker):
     after = worker.script(f"touch {go}.ended; {JOB} await {go}; ls -d .update.ad.tmp/ >{go}.seen")
     (job,) = worker.submit(f'sleep 3 allocate 100\nshould_transfer_files = yes\n+PostCmd = "{after}"')
     until(Path(f"{go}.ended").exists, pause=0.5)
-    (file,) = Path("/var/lib/condor/execute").glob("dir_*/.update.ad")
+    (file,) = Path("/var/lib/condor/execute").rglob(".update.ad")
     before = file.stat().st_mtime_ns
     run("condor_update_machine_ad", "/dev/stdin", input="Nudged = true\n")
     until(lambda: "for writing update ad" in read("/var/log/condor/StartLog") or file.stat().st_mtime_ns != before)
@@ -265,6 +265,7 @@ def test_a_job_keeps_its_figures_and_its_name_whatever_it_does(worker):
     (job,) = worker.submit(f"x\nexecutable = {locked}")
     (foreign,) = worker.submit('cpus\n+AccountingGroup = "caf\udce9.alice"')
     assert job.outcome()["RunslotCpuSecondsUsage"] == job.records()[0]["cpu"]["seconds"] > 1
+    foreign.cpus()
     worker.clear()
     assert [(record["job"]["owner"], record["job"]["group"]) for record in rows("history", "--job", foreign.id)] == \
         [("alice", "caf\ufffd")]
@@ -637,13 +638,15 @@ def test_a_pilot_gives_each_of_its_own_jobs_a_grant_and_its_record_has_the_whole
     (SHARE / "pool.conf").write_text(read("/etc/condor/config.d/00-node.conf").split("\n", 1)[1] + (
         "START = TARGET.IsPayload =?= true\nIsPilot = true\nSTARTD_ATTRS = IsPilot\nDOCKER =\n"
         "STARTD_NAME = pilot\nMASTER_NAME = pilot\nSEC_DEFAULT_AUTHENTICATION_METHODS = FS\n"
-        "ALLOW_DAEMON = *\nALLOW_ADMINISTRATOR = *\nCLAIM_WORKLIFE = 0\n"))
-    with site_setting("ALLOW_ADVERTISE_STARTD = *\nALLOW_ADVERTISE_MASTER = *\n"):
+        "ALLOW_DAEMON = *\nALLOW_ADMINISTRATOR = *\nCLAIM_WORKLIFE = 0\n"
+        "SEC_USE_FAMILY_SESSION = false\n"))  # or it would take this host's collector for its own
+    # It proves who it is by a file in the host's /tmp.
+    with site_setting("ALLOW_ADVERTISE_STARTD = *\nALLOW_ADVERTISE_MASTER = *\nMOUNT_UNDER_SCRATCH =\n"):
         run("condor_reconfig")
         (pilot,) = worker.submit(f"{SHARE}/pool.conf\nexecutable = {SOURCE}/examples/pilot/glidein\nrequest_cpus = 4\n"
                                  "request_memory = 1000\nshould_transfer_files = yes\nenvironment = PATH=/usr/bin\n"
                                  "transfer_output_files = payloads.jsonl")
-        until(lambda: ads("condor_status", "-constraint", "IsPilot =?= true"), limit=400, pause=2)
+        until(lambda: ads("condor_status", "-constraint", "IsPilot =?= true"), limit=120, pause=2)
         go = worker.signal_file()
         payloads = worker.submit(*[f"cpus await {go} burn 1\nrequest_cpus = 2\n+IsPayload = true\n"
                                    "requirements = TARGET.IsPilot =?= true"] * 2)
