@@ -24,7 +24,7 @@ volatile std::sig_atomic_t interruption = 0;
 
 void catchInterruptions() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
-    // One that the caller ignores, as nohup does, stays ignored for the command too.
+    // A signal that the caller ignores, as nohup does, stays ignored for the command too.
     if (std::signal(signal, [](int number) { interruption = number; }) == SIG_IGN)
       std::signal(signal, SIG_IGN);
   }

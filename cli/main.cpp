@@ -326,8 +326,8 @@ class Program {
       printLine(fmt::to_string(kStateFormat));
       return 0;
     });
-    command(app, "mend-setup", "", [&] {
-      return mendSetup({.root = root_});
+    command(app, "upgrade-setup", "", [&] {
+      return upgradeSetup({.root = root_});
     })->add_option("--root", root_);
     command(app, "unconfine", "", [&] {
       endConfinement(StateDir(common_.source.salvage().state_dir));

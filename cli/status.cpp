@@ -141,7 +141,7 @@ void printUse(std::vector<RunningJob> jobs, const StateDir& dir, const CpuSet& c
     if (with_jobs && each.run && !each.run->envelope.controllers) runs.push_back(*each.run);
   }
   const StrangerMeter meter(std::move(runs));
-  // It takes their runs to tell the jobs' time from that of strangers.
+  // Without the jobs' runs, their CPU time cannot be told from that of strangers.
   if (dir.mayReadRuns()) printLine('\n' + describeNodeTime(measureUse(jobs, cpus)));
   if (!with_jobs || jobs.empty()) return;
   print('\n' + jobTable(jobs, screen));

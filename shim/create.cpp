@@ -79,7 +79,7 @@ class Creation {
       followConfinement(*config_);
       return leaveAlone();
     }
-    // Its caller wants it to have no cgroup, so there is nothing to grant or to measure.
+    // The caller wants the container to have no cgroup, so there is nothing to grant or to measure.
     if (line_.global("cgroup-manager") == "disabled") return leaveAlone();
     requireOneGoodId(line_);
     if (!isRealRoot() || line_.global("rootless") == "true") {

@@ -112,7 +112,7 @@ void checkMachineAd(Findings& findings) {
              plain || lookup(slot, "RunslotHealthy") != true) {
     findings.fail(fmt::format("the machine ad keeps {} jobs away: {}", plain ? "plain" : "Docker",
                               slot.value("RunslotReason", "")),
-                  "mend that; HTCondor's own user must be able to run runslot and read its config");
+                  "fix that; HTCondor's own user must be able to run runslot and read its config");
   } else {
     findings.pass(fmt::format("the running startd has the gate on {}",
                               counted(static_cast<double>(slots.size()), "slot")));

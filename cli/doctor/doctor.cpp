@@ -39,7 +39,7 @@ Config checkConfig(Findings& findings, const ConfigSource& source) {
 
 void checkFaults(Findings& findings, const Health& health) {
   findings.check("node", [&] {
-    const std::string remedy = "mend that, and run `runslot doctor` again";
+    const std::string remedy = "fix that, and run `runslot doctor` again";
     if (health.fault && runsContainers())
       findings.fail(fmt::format("containers cannot be created: {}", *health.fault), remedy);
     if (health.plain_fault && takesPlainJobs())

@@ -29,7 +29,7 @@ Overview::Period spanOf(const Summary& run) {
   return {ended - fromSeconds(std::min(run.wall_seconds.value_or(0), toSeconds(ended))), ended};
 }
 
-// Its use is taken to have been even.
+// A run's use is taken to have been even over its time.
 std::optional<Summary> partOf(const Summary& run, const Overview::Period& span,
                               const Overview::Period& period) {
   const bool ends_in_it = span.until >= period.since && span.until < period.until;

@@ -62,7 +62,7 @@ SetupPlan planCondor(const SetupRequest& request) {
   return plan;
 }
 
-SetupPlan mendCondor(const SetupRequest& request) {
+SetupPlan upgradeCondor(const SetupRequest& request) {
   const auto setup = setupIn(request.read(kCondorConfigFile).value_or(""));
   return setup && setup->runslot == sibling("runslot") ? planStartd(request, *setup) : SetupPlan{};
 }

@@ -269,7 +269,7 @@ SetupPlan planDocker(const SetupRequest& request) {
   return (request.undo ? planUndo : planInstall)(request, readDaemon(request), memo);
 }
 
-SetupPlan mendDocker(SetupRequest request) {
+SetupPlan upgradeDocker(SetupRequest request) {
   const Json stored = readStored(request.place(kDaemonFile)).value_or(Json());
   if (lookup(stored, "default-runtime") != kRuntimeName ||
       lookup(stored, "runtimes/runslot/path") != sibling("runslot-runtime").native() ||

@@ -49,9 +49,9 @@ struct SetupPlan {
 [[nodiscard]] SetupPlan planCondor(const SetupRequest& request);
 
 // What an earlier release's `setup` wrote for this installation, as this release would write it.
-[[nodiscard]] SetupPlan mendDocker(SetupRequest request);
-[[nodiscard]] SetupPlan mendPodman(SetupRequest request);
-[[nodiscard]] SetupPlan mendCondor(const SetupRequest& request);
+[[nodiscard]] SetupPlan upgradeDocker(SetupRequest request);
+[[nodiscard]] SetupPlan upgradePodman(SetupRequest request);
+[[nodiscard]] SetupPlan upgradeCondor(const SetupRequest& request);
 
 // What `planDocker` adds to daemon.json, for configuration management.
 [[nodiscard]] std::string dockerFragment(const SetupRequest& request);

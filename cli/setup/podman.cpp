@@ -68,7 +68,7 @@ SetupPlan planPodman(const SetupRequest& request) {
   return plan;
 }
 
-SetupPlan mendPodman(SetupRequest request) {
+SetupPlan upgradePodman(SetupRequest request) {
   const auto hook = readStored(request.place(kFormerHookFile));
   if (!hook || lookup(*hook, "hook/path") != sibling("runslot-hook").native()) return {};
   request.config_file = configFileIn(lookupAs<Strings>(*hook, "hook/args").value_or(Strings{}));

@@ -49,13 +49,13 @@ std::optional<std::string> SetupRequest::read(const Path& file) const {
 }
 
 std::vector<FileChange> outdatedSetup(const SetupRequest& request) {
-  std::vector<FileChange> changes = mendCondor(request).changes;
-  for (const SetupPlan& plan : {mendPodman(request), mendDocker(request)})
+  std::vector<FileChange> changes = upgradeCondor(request).changes;
+  for (const SetupPlan& plan : {upgradePodman(request), upgradeDocker(request)})
     changes.insert(changes.end(), plan.changes.begin(), plan.changes.end());
   return stillToMake(request, std::move(changes));
 }
 
-int mendSetup(const SetupRequest& request) {
+int upgradeSetup(const SetupRequest& request) {
   for (const FileChange& change : outdatedSetup(request)) carryOut(request, change);
   return 0;
 }

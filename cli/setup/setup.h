@@ -12,9 +12,9 @@ enum class SetupAction { write, check, diff, print };
 int setup(Integration integration, const SetupRequest& request, SetupAction action);
 
 // For the package's upgrade: rewrites what an earlier `setup` wrote, and connects nothing new.
-int mendSetup(const SetupRequest& request);
+int upgradeSetup(const SetupRequest& request);
 
-// The files that mendSetup() would change.
+// The files that upgradeSetup() would change.
 [[nodiscard]] std::vector<FileChange> outdatedSetup(const SetupRequest& request);
 
 }  // namespace runslot

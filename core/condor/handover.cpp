@@ -43,7 +43,7 @@ bool handOver(const Handover& handover, const Run& run, const Path& folder, Nano
               {0400, Keep::until_reboot, recovery.st_uid, recovery.st_gid});
 
   const Sandbox sandbox{handover.scratch, handover.uid, handover.gid};
-  // A newer startd forwards the figures by itself, so we nudge it only if they are late.
+  // A newer startd forwards the figures by itself, so we update its ad only if they are late.
   const auto awaitReceipt = [&](Nanos limit) {
     return waitUntil(std::min(limit, deadline - uptime()),
                      [&] { return sandbox.readUpdateAd().find(receipt) != std::string::npos; });
@@ -51,7 +51,7 @@ bool handOver(const Handover& handover, const Run& run, const Path& folder, Nano
   bool arrived =
       obeysCronUpdates(installedCondorVersion().value_or(CondorVersion{})) && awaitReceipt(2s);
   for (Nanos pause = 1200ms; !arrived && uptime() < deadline; pause *= 2) {
-    if (!nudgeStartd(deadline - uptime())) break;
+    if (!updateMachineAd(deadline - uptime())) break;
     arrived = awaitReceipt(pause);
   }
   return arrived;
@@ -61,7 +61,7 @@ bool handOver(const Handover& handover, const Run& run, const Path& folder, Nano
 
 RUNSLOT_JSON_DEFINE(Handover, scratch, uid, gid, admitted_since_epoch, patience);
 
-bool nudgeStartd(Nanos patience) {
+bool updateMachineAd(Nanos patience) {
   const auto tool = findProgram("condor_update_machine_ad");
   if (!tool) return false;
   try {

@@ -43,7 +43,8 @@ void withdrawFromStartd(const StateDir& dir, std::string_view run);
 // in its record. The handover's patience counts from `began`. True if they have arrived.
 bool deliverUsage(const StateDir& dir, const Run& run, const Handover& handover, Nanos began);
 
-// Makes the startd look at its cron jobs' output now. False if it cannot be reached.
-bool nudgeStartd(Nanos patience);
+// Runs condor_update_machine_ad, which makes the startd read its cron jobs' output now. False if
+// the startd cannot be reached.
+bool updateMachineAd(Nanos patience);
 
 }  // namespace runslot

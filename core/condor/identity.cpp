@@ -87,7 +87,8 @@ std::string startdAddressIn(std::string_view inherit) {
 Strings slotQuery(const std::string& address, const std::string& slot) {
   const auto tool = findProgram("condor_status");
   if (!tool) throw Error("this host has no condor_status", "install HTCondor's tools");
-  // One value a line. The job's owner chooses the last two, which so cannot pass for another.
+  // One value a line. The two that the job's owner chooses come last, so that a line break in
+  // them cannot forge an earlier value.
   return {*tool,
           "-direct",
           address,

@@ -109,7 +109,7 @@ Record condorsRecord(const JobAd& ad, Nanos now_since_epoch) {
   }
   if (ranOnce(ad))
     record.suspended_seconds = std::min(ad.number(Attribute::suspended), record.wall_seconds);
-  // It is the highest of a few samples, and so no ground for a verdict.
+  // HTCondor's figure is the highest of a few samples, and so no ground for a verdict.
   record.memory.peak_bytes = toCount(ad.number(Attribute::resident_kib), 1024);
   if (wasHeldForMemory(ad)) {
     record.memory.oom_kills = 1;

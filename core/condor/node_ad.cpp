@@ -52,9 +52,9 @@ bool isStartdAttribute(std::string_view name) {
 
 bool announceMachineAd() {
   // The first works on HTCondor 23, the second on 25.
-  const bool reached = nudgeStartd(2s);
+  const bool reached = updateMachineAd(2s);
   if (const auto status = findProgram("condor_status")) {
-    attempt("nudge the startd", [&] {
+    attempt("ask the startd for its ads", [&] {
       std::ignore = capture({*status, "-direct", hostName(), "-af", "Name"}, 2s);
     });
   }

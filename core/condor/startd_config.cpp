@@ -172,7 +172,7 @@ std::optional<Error> obstacleToPlainJobs() {
     return std::nullopt;
   for (const char* hook : {"HOOK_PREPARE_JOB", "HOOK_PREPARE_JOB_BEFORE_TRANSFER"}) {
     const std::string name = fmt::format("{}_{}", keyword, hook);
-    // That of release 0.1.0 goes as its file is written anew.
+    // A hook that an earlier `setup` installed goes away when we rewrite our config file.
     if (keyword == "RUNSLOT" || condorSetting(name, "STARTER").empty()) continue;
     return Error(fmt::format("{} makes this HTCondor run every plain job without a cgroup", name),
                  "remove the hook, or upgrade HTCondor to 24.8.1 or later");

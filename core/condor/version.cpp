@@ -22,7 +22,7 @@ std::optional<CondorVersion> installedCondorVersion() {
 }
 
 bool obeysCronUpdates(const CondorVersion& version) {
-  // The first release of each series that has the mend.
+  // The first release of each series that has the fix.
   for (const CondorVersion& first : {CondorVersion{24, 0, 18}, {24, 12, 18}, {25, 0, 8}}) {
     if (version.major == first.major && version.minor == first.minor) return version >= first;
   }

@@ -23,7 +23,7 @@ struct CondorVersion {
 [[nodiscard]] std::optional<CondorVersion> installedCondorVersion();
 
 // Whether the startd passes a cron job's output on by itself when that asks for it. An older one
-// has to be nudged, and then sends every slot's ad to the collector.
+// needs condor_update_machine_ad, and then sends every slot's ad to the collector.
 [[nodiscard]] bool obeysCronUpdates(const CondorVersion& version);
 
 // Whether a plain job runs without its cgroup, and so without its memory limit, after any prepare

@@ -83,7 +83,7 @@ struct CgroupView {
 [[nodiscard]] std::optional<Cgroup> findCgroup(const CgroupView& view, std::string_view name,
                                                const std::string& controller);
 
-// Those of the names for which findCgroup() finds nothing that can be frozen.
+// The names for which findCgroup() finds nothing that can be frozen.
 [[nodiscard]] Strings missingCgroups(const Strings& names);
 
 }  // namespace runslot

@@ -147,7 +147,7 @@ class Borrowed : public Folder {
   void remove(const Envelope& /*envelope*/, Nanos /*patience*/) const override {}
 };
 
-// It does what its controllers allow. A job that needs more has been refused.
+// A cgroup enforces only what its controllers allow. A job that needs more has been refused.
 class Private : public Folder {
  public:
   void prepare(const Envelope& envelope, Limits limits) const override {

@@ -89,7 +89,7 @@ Topology load(const Hwloc& owner, const CpuSet& offline) {
 Topology discoverTopology() {
   const Hwloc hwloc = newHwloc();
   hwloc_topology_set_flags(hwloc.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
-  // That component would run on each CPU in turn, those of jobs too.
+  // hwloc's x86 component would run on each CPU in turn, those of jobs too.
   hwloc_topology_set_components(hwloc.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
   return load(hwloc, {});
 }

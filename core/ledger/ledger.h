@@ -22,7 +22,7 @@ RUNSLOT_JSON_DECLARE(Entry);
 
 // Opens the file, making it if need be; only root can read it.
 [[nodiscard]] Database openLedger(const Path& file, Nanos patience);
-// One that is not kept. If it grows large, it goes to a temporary file.
+// A ledger that is not kept. If it grows large, it goes to a temporary file.
 [[nodiscard]] Database emptyLedger();
 
 // All or none, on the disk on return. Also drops some rows that are older than `retention`, unless

@@ -122,7 +122,7 @@ struct Run {
     if (resources.memory_limit_bytes <= 0) return std::nullopt;
     return resources.memory_limit_bytes;
   }
-  // That of its slot, or else its limit.
+  // The memory of the job's slot, or else its cgroup's limit.
   [[nodiscard]] std::optional<std::uint64_t> requestedMemoryBytes() const {
     return job.memory_bytes ? job.memory_bytes : memoryLimitBytes();
   }

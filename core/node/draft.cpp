@@ -91,7 +91,7 @@ NodeState withRun(NodeState state, Run& run, const Site& site) {
 }
 
 void requireRoom(const Run& run, const NodeState& state, const Site& site) {
-  // One that waits for the whole node will find room then.
+  // A job that asks for the whole node will have room when its window opens.
   if (run.grant.overflow && run.enforced() && run.policy.when_full == WhenFull::refuse &&
       !run.wants_node) {
     refuseForRoom(run.grant, state, site, !run.envelope.lacks("cpu"));

@@ -36,13 +36,13 @@ std::optional<Record> finish(const StateDir& dir, std::string_view key, const Wa
     if (!run->ended()) {
       // A container that shares the host's PIDs may have left processes behind.
       if (run->boot == bootId() && !run->envelope.adopted) run->envelope.cgroup.killAll();
-      // Its supervisor knows the most about it.
+      // The supervisor has the samples, so it should be the one to make the record.
       waitUntil(1s, [&] { return present(dir.endedFile(key)) || !run->supervisor.alive(); });
     }
     auto result = recordExit(dir, key, seen);
     if (!result) return;
     run = std::move(result->run);
-    // Its caller may count on the others having its CPUs by the time that we return.
+    // The caller may expect other jobs to have this job's CPUs by the time that we return.
     if (run->envelope.underSystemd()) awaitMoves(dir, 2s);
     attempt("finish a run", [&] { kindOf(*run).finish(dir, *run, began); });
     attempt("clear a run away", [&] {

@@ -25,7 +25,8 @@ void copyGrantToRun(const StateDir& dir, const Run& seen, const Grant& grant) {
   if (!grant.own.empty()) logDecision(fmt::format("{} now owns CPUs {}", seen, grant.own));
 }
 
-// Those who move jobs hold the lock while they wait for systemd, so a long wait may be its fault.
+// A process that moves jobs holds the lock while it waits for systemd. So a long wait for the lock
+// may mean that systemd has stalled.
 Lock lockNode(const StateDir& dir, Nanos patience) {
   try {
     return dir.lockNode(patience);

@@ -17,7 +17,7 @@ class Lenders {
  public:
   void add(const Grant& grant);
 
-  // Those of its borrowed CPUs that it may keep.
+  // The borrowed CPUs that the borrower may keep.
   [[nodiscard]] CpuSet loanOf(const Grant& borrower) const;
   // All that they would lend, if none of them borrowed.
   [[nodiscard]] const CpuSet& pool() const { return pool_; }

@@ -94,7 +94,7 @@ void findWants(std::vector<Party>& jobs, const NodeState& state, const Site& sit
   double total = 0;
   for (Party& job : jobs) {
     const Lending::Appetite& appetite = *job.appetite;
-    // One that has fallen idle gives way sooner, since it has something to lend.
+    // A borrower that has fallen idle stops sooner, since it has something to lend.
     const bool is_idle = longest_calm == kMemory && appetite.cores.front() < job.owned / 2;
     const bool goes_on = job.borrows() && appetite.calm_rounds < (is_idle ? 2 : longest_calm);
     if ((goes_on || job.isHungry()) && appetite.barred == Nanos{} && !job.grant->capped() &&

@@ -59,7 +59,7 @@ class Transition {
     if (released.worked || facts_.has_begun) return enter(Phase::running);
     run_.start.reset();
     if (facts_.paused) return enter(Phase::waiting);  // by a call that bypassed us
-    // Its caller was told long ago that it runs, and can learn otherwise only from its exit.
+    // The caller was told long ago that the job runs. Only its exit can tell the caller otherwise.
     add({Effect::kill});
     enter(Phase::created);
   }

@@ -15,7 +15,7 @@ struct ConfigSource {
 
   bool private_pool = false;  // its folder has the state and the ledger too
 
-  // That of a private pool in this folder, which is made if need be. Throws unless it is the
+  // The config of a private pool in this folder, which is made if need be. Throws unless it is the
   // caller's alone, and on this host.
   [[nodiscard]] static ConfigSource ofPrivatePool(const Path& folder);
   // The flag's value, else RUNSLOT_CONFIG, else the default.

@@ -87,7 +87,7 @@ bool recordWaits(const StateDir& dir, const std::string& run) {
 }
 
 void flushSoon(const StateDir& dir, const std::string& run) {
-  // Its `delete` comes now, and should not compete with the ledger.
+  // The job's `delete` comes now, and should not compete with the ledger.
   std::this_thread::sleep_for(kTimeForCaller);
   // Containers that end together share one transaction.
   if (recordWaits(dir, run) && listFolder(dir.spool()).size() > 1)

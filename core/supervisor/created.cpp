@@ -55,7 +55,7 @@ void noteCreated(const StateDir& dir, std::string_view key, const std::string& i
     changeGrant(dir, run, kLongLockWait);
   attempt("prepare a job", [&] {
     mirrorLeaf(run);
-    // It may have its launcher's affinity, where a hook is all that we are.
+    // Where we are only a hook, the job may still have its launcher's affinity.
     if (run.enforced() && kindOf(run).waiting(run) == Waiting::never) clearAffinity(init);
     // The supervisor writes this once its counters are open.
     if (countsEvents(run))

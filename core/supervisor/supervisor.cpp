@@ -272,7 +272,7 @@ void Supervisor::conclude(Watched end) {
 }
 
 Process startSupervisor(const StateDir& dir, const Run& run, Watching watching) {
-  // It would kill a supervisor that has yet to take its signals.
+  // By default this signal would kill a supervisor that has not blocked it yet.
   std::signal(kStartSignal, [](int) {});
   const HelperMove move =
       watching == Watching::from_the_start ? HelperMove::in_background : HelperMove::before_return;

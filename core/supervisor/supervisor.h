@@ -27,7 +27,7 @@ class Attendant {
 // out, and at the end records it and frees its CPUs.
 class Supervisor {
  public:
-  // It lives as long as this process, and the job's others.
+  // The supervisor lives until `first` and the job's other processes have ended.
   explicit Supervisor(const Process& first);
 
   // A plain job's supervisor begins before the run does.

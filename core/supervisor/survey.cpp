@@ -7,7 +7,7 @@ namespace {
 
 // The files that surveys may read: so many at once, and then so many for each second of the job.
 constexpr double kFirstFiles = 2000;
-constexpr double kFilesPerSecond = 25;
+constexpr double kFilesPerSecond = 15;
 
 // A young job is surveyed at each sample, so that a short one has a few surveys too.
 Nanos pauseAt(Nanos age, bool has_run) { return has_run ? std::min<Nanos>(age / 12, 5s) : 10s; }

@@ -71,7 +71,7 @@ DemandMeter::Shares DemandMeter::seenShares(const ThreadReadings& threads, doubl
 
 void DemandMeter::addEndedThreads(Shares& shares, double unseen, const ThreadReadings& threads,
                                   double length) {
-  // Those that we knew have gone on as before, for a part of the interval.
+  // Threads that have ended are taken to have run as before, for a part of the interval.
   Shares ended = last_;
   std::erase_if(ended,
                 [&](const Share& share) { return findThread(threads, share.id) != nullptr; });

@@ -6,7 +6,7 @@
 namespace runslot {
 namespace {
 
-// Those that it could count on.
+// The number of CPUs that the job could count on.
 int cpusOf(const Record& record) {
   return std::max(
       static_cast<int>(std::ceil(record.grant.cpus.value_or(record.grant.cpuset.size()))), 1);
@@ -18,7 +18,7 @@ Figure wantedCpus(const Record& record, const std::optional<Demand>& demand) {
   return std::max(wholeCpus(*record.cpu.average), demand ? demand->sustained : 1);
 }
 
-// Its use of CPUs had it never had to wait for one.
+// The CPUs that the job would have used if it had never waited for one.
 double unhinderedUse(const Record& record) {
   if (record.cpu.demand) return *record.cpu.demand;
   const Figure waiting = quotient(record.cpu.waiting_seconds, record.activeSeconds());

@@ -34,7 +34,7 @@ std::vector<Cgroup> foreignCgroups(const Strings& names) {
   return cgroups;
 }
 
-// One that asked for no CPUs is a service, and would never end.
+// A job that asked for no CPUs is a service, and would never end.
 bool mustDrain(const Run& run) { return run.grant.asked_milli > 0 && isInhabited(run); }
 
 }  // namespace

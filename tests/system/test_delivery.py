@@ -1,4 +1,4 @@
-"""Score-hours, GPUs behind a stand-in for NVML, and energy from a simulated meter. test_rollout.py has plain jobs."""
+"""Score-hours, GPUs behind a mock for NVML, and energy from a simulated meter. test_rollout.py has plain jobs."""
 import contextlib
 import os
 import shutil

@@ -71,7 +71,7 @@ def test_the_demo_shows_the_difference_and_cleans_up(needs):
 @pytest.mark.parametrize("result, scores", [({"score": 2 * len(CPUS), "status": "success"}, {"HS23PerCpu": 2}),
                                             ({"score": -1, "status": "failed"}, {})])
 def test_hepscores_result_is_published_only_if_it_is_valid(node, needs, result, scores):
-    """With a stand-in for hep-score, which needs hours and a network."""
+    """With a mock for hep-score, which needs hours and a network."""
     needs("jq")
     (node.share / "hep-score").write_text(f"#!/bin/sh\necho 'Threads = 4'; echo '{json.dumps(result)}' >$2\n")
     (node.share / "hep-score").chmod(0o755)

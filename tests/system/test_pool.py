@@ -395,9 +395,9 @@ def test_accounting_bills_the_last_run_even_if_runslot_never_saw_it(pool):
 
 
 @pytest.mark.parametrize("version, wait", [("23.9.6", 0), ("25.7.2", 2)])
-def test_the_startd_is_nudged_only_if_it_needs_that(pool, version, wait):
+def test_the_machine_ad_is_updated_only_for_a_startd_that_needs_it(pool, version, wait):
     """This startd does need it, whatever the version that we are told."""
-    log = pool.folder / f"nudges-{version}"
+    log = pool.folder / f"updates-{version}"
     tools = {"condor_version": f"echo '$CondorVersion: {version} $'",
              "condor_update_machine_ad": f'[ $(id -u) = 0 ] && date +%s.%N >>{log}\n'
                                          'exec /usr/bin/condor_update_machine_ad "$@"'}
@@ -409,8 +409,8 @@ def test_the_startd_is_nudged_only_if_it_needs_that(pool, version, wait):
     finally:
         pool("rm", *(f"/usr/local/bin/{name}" for name in tools))
     record = pool.records()[f"{cluster}.0"]
-    nudges = [float(line) - epoch(record["ended"]) for line in read(log).split()]
-    assert record["job"]["delivered"] and len(nudges) <= 2 and min(nudges, default=wait) >= wait
+    updates = [float(line) - epoch(record["ended"]) for line in read(log).split()]
+    assert record["job"]["delivered"] and len(updates) <= 2 and min(updates, default=wait) >= wait
 
 
 def test_no_job_starts_during_the_start_up_benchmark(pool):

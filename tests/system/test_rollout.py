@@ -64,7 +64,7 @@ def test_the_readme_takes_a_node_from_nothing_to_pinned_jobs_and_back(bare_node,
     for job, kind in (plain[0], "plain"), (container, "container"):
         (record,) = job.wait().records()
         assert (record["kind"], cpu_set(record["grant"]["cpuset"]), len(job.cpus())) == (kind, job.cpus(), 1)
-    # To the stand-in for NVML, their two GPUs are one.
+    # To the mock for NVML, their two GPUs are one.
     assert plain[0].ad()["RunslotGpuBusyUsage"] == pytest.approx(0.6, abs=0.05)
     assert until(lambda: plain[1].live()["gpus"][0]["verdict"], pause=1) == "wasteful"
     NVML.unlink()

@@ -77,7 +77,7 @@ def test_an_upgrade_moves_the_chained_runtime_to_a_drop_in(tree, tmp_path):
     tree.setup("docker")
     shutil.rmtree(tmp_path / "etc/runslot/config.d")
     tree.write(CONFIG, '{"runtime": "/opt/nvidia-runtime"}')  # as release 0.1.0 left it
-    run(BIN / "runslot", "internal", "mend-setup", "--root", tmp_path)
+    run(BIN / "runslot", "internal", "upgrade-setup", "--root", tmp_path)
     tree.write(CONFIG, "{}")
     assert tree.runtime() == "/opt/nvidia-runtime"
     daemon = tree.daemon()
@@ -127,9 +127,9 @@ def test_podman_keeps_the_admins_hook_folders(tree):
 
 
 def test_an_upgrade_mends_what_the_last_release_wrote_and_connects_nothing(tree, tmp_path):
-    def mend():
-        return run(BIN / "runslot", "internal", "mend-setup", "--root", tmp_path).stdout
-    assert mend() == "" and tree.files() == {}
+    def upgrade():
+        return run(BIN / "runslot", "internal", "upgrade-setup", "--root", tmp_path).stdout
+    assert upgrade() == "" and tree.files() == {}
     for what in ["podman"], ["htcondor", "--containers-only"]:  # an upgrade never takes in more jobs
         tree.setup(*what, "--htcondor-only", "--runslot-config", "/etc/site/runslot.json")
     fresh = tree.files()
@@ -137,7 +137,7 @@ def test_an_upgrade_mends_what_the_last_release_wrote_and_connects_nothing(tree,
     released = SOURCE / "tests/data/releases/0.1.0/setup"
     for file in filter(Path.is_file, released.rglob("*")):
         tree.write(file.relative_to(released), file.read_text().replace("/usr/bin", str(BIN)))
-    assert "99-runslot.conf" in mend() and tree.files() == fresh and mend() == ""
+    assert "99-runslot.conf" in upgrade() and tree.files() == fresh and upgrade() == ""
 
 
 @pytest.mark.parametrize("name, text, words", [

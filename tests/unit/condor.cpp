@@ -64,7 +64,7 @@ TEST(Trust, TakesOnlyAProcessInTheEnvelopeForTheJob) {
            {{false, true, true}, unknown},
            {{false, true, false}, misplaced},
            {{true, true}, job},
-           {{true, true, false, true}, visitor}}) {
+           {{true, true, false, true}, ssh_session}}) {
     EXPECT_EQ(judgeCaller(facts), caller);
   }
 }

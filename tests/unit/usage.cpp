@@ -139,8 +139,8 @@ TEST(Condor, VersionsAreToldApartWithinEachSeries) {
   for (const char* old :
        {"23.0.28", "23.9.6", "24.0.17", "24.11.2", "24.12.17", "25.0.7", "25.6.1"})
     EXPECT_FALSE(obeysCronUpdates(version(old))) << old;
-  for (const char* mended : {"24.0.23", "24.12.18", "25.0.8", "25.7.2", "26.0.1"})
-    EXPECT_TRUE(obeysCronUpdates(version(mended))) << mended;
+  for (const char* fixed : {"24.0.23", "24.12.18", "25.0.8", "25.7.2", "26.0.1"})
+    EXPECT_TRUE(obeysCronUpdates(version(fixed))) << fixed;
   EXPECT_TRUE(prepareHookCostsCgroup(version("24.0.23")));
   EXPECT_FALSE(prepareHookCostsCgroup(version("24.8.1")));
   EXPECT_EQ(parseCondorVersion("condor 23"), std::nullopt);

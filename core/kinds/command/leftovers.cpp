@@ -27,7 +27,7 @@ void reapTree(const Cgroup& tree, pid_t first) {
     std::vector<pid_t> orphans = childrenOf(::getpid());
     std::erase(orphans, first);
     for (const pid_t orphan : orphans) ::waitpid(orphan, nullptr, WNOHANG | __WALL);
-    // One that has just ended may have left us more.
+    // An orphan that has just ended may have left children, which are now ours.
     return orphans.empty();
   };
   std::optional<int> status;

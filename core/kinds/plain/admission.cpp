@@ -51,7 +51,7 @@ void admitPlainJob(const ConfigSource& source, const Config& config, const Start
   attempt("keep a job's weight", [&] { mirrorLeafWeight(envelope); });
 }
 
-void readmit(const Process& process, bool is_visitor, Supervisor& supervisor) {
+void readmit(const Process& process, bool is_ssh_session, Supervisor& supervisor) {
   if (supervisor.run() == nullptr) return;
   if (supervisor.run()->phase == Phase::exited) {
     supervisor.run()->details.get<PlainDetails>().sandbox().reopenUpdateAd();
@@ -60,7 +60,7 @@ void readmit(const Process& process, bool is_visitor, Supervisor& supervisor) {
   const Run& run = *supervisor.run();
   if (!run.enforced()) return;
   bringUnderGrant(run, process.pid);
-  if (!is_visitor) changeGrant(supervisor.dir(), run, kLongLockWait);
+  if (!is_ssh_session) changeGrant(supervisor.dir(), run, kLongLockWait);
 }
 
 }  // namespace runslot

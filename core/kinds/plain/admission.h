@@ -25,7 +25,7 @@ struct Applicant {
 void admitPlainJob(const ConfigSource& source, const Config& config, const Starter& starter,
                    const Applicant& job, const SlotAd& slot, Supervisor& supervisor);
 
-// For a visitor, or a job that starts again from its checkpoint, in a leaf that is made anew.
-void readmit(const Process& process, bool is_visitor, Supervisor& supervisor);
+// For an ssh session, or a job that starts again from its checkpoint, in a leaf that is made anew.
+void readmit(const Process& process, bool is_ssh_session, Supervisor& supervisor);
 
 }  // namespace runslot

@@ -41,7 +41,7 @@ struct Child : Applicant {
   };
 
   Stage stage = Stage::arriving;
-  bool is_visitor = false;
+  bool is_ssh_session = false;
   Nanos came = uptime();
   UniqueFd socket;  // until the wrapper has executed the job
   UniqueFd exit;
@@ -188,7 +188,7 @@ class StarterAttendant : public Attendant {
       answer(child, {kNotTheJob});
       return false;
     }
-    child.is_visitor = caller == Caller::visitor;
+    child.is_ssh_session = caller == Caller::ssh_session;
     try {
       if (!site_wrapper_) {
         throw Error("HTCondor does not say whether the site has a USER_JOB_WRAPPER",
@@ -205,14 +205,14 @@ class StarterAttendant : public Attendant {
       answer(child, kGo + *site_wrapper_);
       return false;
     } catch (const std::exception& error) {
-      if (!child.is_visitor) turnAway(child, error);
-      return !child.is_visitor;
+      if (!child.is_ssh_session) turnAway(child, error);
+      return !child.is_ssh_session;
     }
   }
 
   void letIn(Child& child) {
-    if (decided_ || child.is_visitor) {
-      readmit(child.process, child.is_visitor, supervisor_);
+    if (decided_ || child.is_ssh_session) {
+      readmit(child.process, child.is_ssh_session, supervisor_);
       last_figures_.reset();
       delivery_ = {};
     } else {
@@ -256,7 +256,7 @@ class StarterAttendant : public Attendant {
       supervisor_.send(event::CallEnded{});
       ask_at_ = uptime() + kJobsHeadStart;
     }
-    if (size != sizeof error || child.is_visitor) {
+    if (size != sizeof error || child.is_ssh_session) {
       child.socket = {};
       return;
     }
@@ -325,13 +325,13 @@ class StarterAttendant : public Attendant {
       const auto zombie = child.process.stat();
       in_time = in_time && zombie;
       const bool ran = child.stage == Child::Stage::started || child.stage == Child::Stage::failed;
-      if (!child.is_visitor) {
+      if (!child.is_ssh_session) {
         exit_code_ = zombie ? std::optional(exitCodeOf(zombie->wait_status)) : std::nullopt;
         // The starter would take the death of the wrapper for the job's own.
         if (!ran && in_time && child.leaf) starter_.process.signal(SIGQUIT);
       }
       if (child.stage != Child::Stage::arriving)
-        exit = {.ended = now(), .executed = ran || child.is_visitor, .exit_code = exit_code_};
+        exit = {.ended = now(), .executed = ran || child.is_ssh_session, .exit_code = exit_code_};
       return true;
     });
     if (exit && children_.empty() && run() != nullptr) return giveLastFigures(*exit, in_time);

@@ -13,7 +13,8 @@ inline constexpr Nanos kPauseBeforeRequeue = 10s;
 // the job's wrapper calls, and gives the starter the job's figures at its exit. The job gets the
 // policy of `config`, for which the starter has been prepared.
 //
-// It begins once the returned socket is closed, or has carried a perf filter's listener.
+// The supervisor begins once the returned socket is closed, or has carried a perf filter's
+// listener.
 [[nodiscard]] UniqueFd startPlainSupervisor(const ConfigSource& source, const Config& config,
                                             const Starter& starter);
 

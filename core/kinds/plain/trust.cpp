@@ -6,7 +6,7 @@ namespace runslot {
 
 Caller judgeCaller(const CallerFacts& facts) {
   if (!facts.named_as_wrapper) return Caller::script;
-  if (facts.job_is_running) return Caller::visitor;
+  if (facts.job_is_running) return Caller::ssh_session;
   if (facts.is_in_envelope) return Caller::job;
   return facts.may_still_be_moved ? Caller::unknown : Caller::misplaced;
 }

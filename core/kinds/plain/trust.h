@@ -25,7 +25,7 @@ enum class Caller {
   unknown,    // ask again soon
   misplaced,  // a job that the starter has left without a cgroup, or a script that passes for one
   job,
-  visitor,  // the sshd of condor_ssh_to_job
+  ssh_session,  // the sshd of condor_ssh_to_job
 };
 
 [[nodiscard]] Caller judgeCaller(const CallerFacts& facts);
