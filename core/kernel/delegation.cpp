@@ -33,7 +33,12 @@ Strings controllersIn(const Cgroup& cgroup, const char* file) {
 }  // namespace
 
 Cgroup homeOf(const CgroupView& view) {
-  return view.own.folder("cpu").filename() == kCallersCgroup ? view.own.parent() : view.own;
+  const Path own = view.own.folder("cpu");
+  // From 24.8, HTCondor runs a job in NAME.slice/NAME.scope, and gives it only the slice.
+  const bool in_condors_scope = own.extension() == ".scope" &&
+                                own.stem() == own.parent_path().stem() && !isOursToManage(own) &&
+                                isOursToManage(own.parent_path());
+  return in_condors_scope || own.filename() == kCallersCgroup ? view.own.parent() : view.own;
 }
 
 std::optional<Strings> takeDelegation(const Cgroup& home) {

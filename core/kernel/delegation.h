@@ -5,7 +5,7 @@
 // A cgroup that has been handed to the caller, as to an HTCondor job or a systemd user unit.
 namespace runslot {
 
-// The caller's cgroup. If takeDelegation() has moved it, the one that it came from.
+// The caller's cgroup, or its parent if that is the one that was handed to the caller.
 [[nodiscard]] Cgroup homeOf(const CgroupView& view);
 
 // Readies `home` for cgroups of jobs, and gives the controllers that those will have. On cgroup v2

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Iterator, Optional
 
 from .machine import HELPERS, IN_GUEST, V2, Json, cgroups_of, run, until
-from .node import Node
+from .node import Node, findings
 
 MIB = 1 << 20
 PLENTY = (1400 if IN_GUEST else 4000) * MIB
-# An emulated CPU gets a part of the work.
-PACE = 0.1 if IN_GUEST else 1
+# A job of under two seconds gets no advice, so the work is sized to take 2.5 s on this CPU.
+PACE = 0.1 if IN_GUEST else 0.25 / findings(run(HELPERS / "job", "work", 3.5e8, "report").stdout)["cpu"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,8 +41,8 @@ ZOO = {
     "tmpfs": Animal("head -c 150M /dev/zero >/dev/shm/zoo$$; sleep 2.2; rm /dev/shm/zoo$$", 150),
     "mapped": Animal(f"job map data {7e7 * PACE}", 400),
     "mapped-warm": Animal(f"job map data {7e7 * PACE}", 400, cold=False),
-    "rereader": Animal(f"job pread data {1.8e6 * PACE}"),
-    "rereader-warm": Animal(f"job pread data {1.8e6 * PACE}", cold=False),
+    "rereader": Animal(f"job pread data {1.5e6 * PACE}"),
+    "rereader-warm": Animal(f"job pread data {1.5e6 * PACE}", cold=False),
     "streamer": Animal(f"cat data >/dev/null; job allocate 60 {WORK}", 60),
     "writer": Animal("head -c 300M /dev/zero >out; job sleep 2"),
     "writer-spike": Animal("job write out 600 sleep 1.1 allocate 300 free sleep 1"),
@@ -51,7 +51,7 @@ ZOO = {
     "late-team": Animal(f"job {WORK} team 2 {2e9 * PACE} 1 0"),
     "short-lived": Animal(f"for turn in $(seq 60); do job allocate 30 work {3e7 * PACE}; done"),
     "sort": Animal("sort -S 150M -T . text text text text text text text text >out"),
-    "xz": Animal("head -c 4M text | xz -6 -T1 >out"),
+    "xz": Animal(f"head -c {int(3e6 * PACE)} text | xz -6 -T1 >out"),
     "sqlite": Animal("sqlite3 out 'CREATE TABLE t (key INTEGER PRIMARY KEY, text);" + "".join(
         f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {6e5 * PACE}) {statement};"
         for statement in ("INSERT INTO t SELECT i, randomblob(200) FROM n",

@@ -189,3 +189,21 @@ def test_a_delegated_cgroup_gives_each_payload_one_of_its_own(node, pool):
         assert [child.name for child in home.iterdir() if child.is_dir()] == ["runslot-callers"]
     finally:
         run("systemctl", "stop", "pilot")
+
+
+@pytest.mark.guest("runc+systemd")
+def test_a_job_of_a_newer_htcondor_makes_its_cgroups_beside_its_scope(node, pool):
+    home = Path("/sys/fs/cgroup/system.slice/pilot.service/job.slice")
+    starter = (f"cd {home.parent}; mkdir -p job.slice/job.scope; echo $$ >job.slice/job.scope/cgroup.procs; "
+               "echo +cpu +cpuset +memory >cgroup.subtree_control; cd job.slice; "
+               f"chown {USER} cgroup.procs cgroup.subtree_control .; exec sleep 600")
+    run("systemd-run", "--unit=pilot", "-p", "Delegate=yes", "sh", "-ec", starter.replace("$", "$$"))
+    pool.prefix[:0] = ["sh", "-c", f'echo $$ >{home}/job.scope/cgroup.procs; exec "$@"', "sh"]
+    try:
+        until(lambda: home.exists() and home.stat().st_uid == USER)
+        payload, _, pid = pool.payload("--cpus=1", "--memory=64M")
+        assert read(home / read(f"/proc/{pid}/cgroup").split("/")[-1].strip() / "memory.max") == f"{64 << 20}\n"
+        payload.communicate()
+        assert [record["grant"]["held_by"] for record in pool.rows("history")] == ["cgroup"]
+    finally:
+        run("systemctl", "stop", "pilot")
