@@ -25,10 +25,14 @@ def folder(needs):
 ON_V2 = "spike", "mapped", "mapped-warm", "rereader", "writer", "writer-spike"
 
 
-@pytest.mark.heavy
-@pytest.mark.parametrize("name", [
-    pytest.param(name, marks=[pytest.mark.worker, pytest.mark.host] + [pytest.mark.thorough] * (name != "mapped"))
-    if name in ON_V2 else name for name in ZOO])
+def marks_of(name):
+    if name == "streamer":  # on cgroup v1, the huge pages of the whole node would raise its advice
+        return [pytest.mark.alone]
+    on_v2 = [pytest.mark.worker, pytest.mark.host] + [pytest.mark.thorough] * (name != "mapped")
+    return [pytest.mark.heavy] + on_v2 * (name in ON_V2)
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=marks_of(name)) for name in ZOO])
 def test_a_job_that_follows_its_advice_is_neither_killed_nor_short_of_memory(node, folder, name):
     first, told = follow(node, folder, ZOO[name], 2)
     assert (first["exit_code"], told["exit_code"], told["memory"]["oom_kills"]) == (0, 0, 0)

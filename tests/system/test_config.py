@@ -38,7 +38,7 @@ def test_show_has_every_key_and_gives_it_back_as_it_was_set(node):
     for row in node.rows("config", "show"):
         section, _, key = row["key"].rpartition(".")
         (config.setdefault(section, {}) if section else config)[key] = row["value"]
-    assert set(config) == set(schema["properties"]) - {"$schema", "rules"}
+    assert set(config) == set(schema["properties"]) - {"$schema", "rules", "pool_cpus"}  # the last is a private pool's
     for name, part in schema["properties"].items():
         keys = (schema["definitions"]["perf"] if name == "perf" else part).get("properties")
         assert not keys or set(config[name]) == set(keys)

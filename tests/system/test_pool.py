@@ -327,12 +327,13 @@ EARLY_FIGURES = ("+RunslotCpuSecondsUsage = 0.5\n+RunslotUserCpuSecondsUsage = 0
 
 def test_no_figure_of_ours_bills_less_than_htcondor_would(pool):
     """One job has missed its last handover, and the other is parallel, and so has ours of one rank alone."""
-    (pool.folder / "rank").write_text("#!/bin/sh\nexec ./job burn $((1 + 2 * _CONDOR_PROCNO)).2\n")
+    (pool.folder / "rank").write_text("#!/bin/sh\nexec ./job burn $((1 + 2 * _CONDOR_PROCNO)).2 sleep 6\n")
     (pool.folder / "rank").chmod(0o755)
     with site_config(pool, DEDICATED):
         pool("condor_reconfig")
         until(lambda: "DedicatedScheduler" in pool.machine(), pause=0.5)
-        clusters = [pool.submit(["1 burn 3.2"], f"{PLAIN}{EARLY_FIGURES}+MachineAttrApelScaling0 = 1.5"),
+        # They sleep at the end, since HTCondor only polls.
+        clusters = [pool.submit(["1 burn 3.2 sleep 6"], f"{PLAIN}{EARLY_FIGURES}+MachineAttrApelScaling0 = 1.5"),
                     pool.submit(["1 x"], f"{PLAIN}{EARLY_FIGURES}universe = parallel\nmachine_count = 2\n"
                                          "executable = rank\ntransfer_input_files = job\n"
                                          '+ParallelShutdownPolicy = "WAIT_FOR_ALL"')]

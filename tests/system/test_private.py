@@ -194,7 +194,7 @@ def test_a_delegated_cgroup_gives_each_payload_one_of_its_own(node, pool):
 @pytest.mark.guest("runc+systemd")
 def test_a_job_of_a_newer_htcondor_makes_its_cgroups_beside_its_scope(node, pool):
     home = Path("/sys/fs/cgroup/system.slice/pilot.service/job.slice")
-    starter = (f"cd {home.parent}; mkdir -p job.slice/job.scope; echo $$ >job.slice/job.scope/cgroup.procs; "
+    starter = (f"cd {home.parent}; mkdir -p starter job.slice/job.scope; echo $$ >starter/cgroup.procs; "
                "echo +cpu +cpuset +memory >cgroup.subtree_control; cd job.slice; "
                f"chown {USER} cgroup.procs cgroup.subtree_control .; exec sleep 600")
     run("systemd-run", "--unit=pilot", "-p", "Delegate=yes", "sh", "-ec", starter.replace("$", "$$"))
