@@ -9,7 +9,7 @@ import time
 import pytest
 from pytest import approx
 
-from harness.machine import CGROUPS, HELPERS, V2, cpu_seconds_in, run, until, uptime
+from harness.machine import CGROUPS, HELPERS, V2, cpu_seconds_in, read, run, until, uptime
 from harness.zoo import MIB, outcome, start
 
 
@@ -112,7 +112,7 @@ class Meter(threading.Thread):
     def __init__(self, node, devices, wraps_at):
         super().__init__()
         self.zone, self.wraps_at, self.jobs = devices / "powercap/intel-rapl:0", wraps_at, node.parent.folder("cpuacct")
-        self.total = self.rest = 0
+        self.total, self.trace = 0, []
         self.shown = 0.4 * wraps_at
         self.stopped = threading.Event()
         for folder, name in (self.zone, "package-0"), (devices / "powercap/intel-rapl:0:0", "core"):
@@ -128,16 +128,25 @@ class Meter(threading.Thread):
 
     def run(self):
         def clocks():
-            return uptime(), cpu_seconds_in(CGROUPS if V2 else CGROUPS / "cpuacct"), cpu_seconds_in(self.jobs)
+            time, idle = uptime(), float(read("/proc/uptime").split()[1])
+            self.trace.append((self.total, os.cpu_count() * time - idle, cpu_seconds_in(self.jobs)))
+            return time, cpu_seconds_in(CGROUPS if V2 else CGROUPS / "cpuacct")
         last = clocks()
         while not self.stopped.wait(0.02):
             before, last = last, clocks()
-            seconds, busy, of_jobs = (now - then for now, then in zip(last, before))
+            seconds, busy = (now - then for now, then in zip(last, before))
             joules = 40 * seconds + 30 * busy
             self.total += joules
             self.shown += joules
-            self.rest += joules * (1 - of_jobs / max(busy, 1e-6))
             self.show()
+        clocks()
+
+    @property
+    def rest(self):
+        """All time that was not idle counts, so interrupts and steal too. Idle time is too coarse for single steps."""
+        marks = self.trace[:-10:20] + self.trace[-1:]
+        steps = ([now - then for now, then in zip(last, before)] for before, last in zip(marks, marks[1:]))
+        return sum(joules * (1 - of_jobs / max(busy, 0.01)) for joules, busy, of_jobs in steps)
 
 
 @contextlib.contextmanager

@@ -157,7 +157,7 @@ def test_a_container_with_a_quota_no_privileges_and_a_read_only_cgroup_gets_a_po
                               {"destination": "/sys/fs/cgroup", "type": "cgroup", "source": "cgroup",
                                "options": ["ro"]}]
     worker.spec["mounts"] += [{"destination": str(at), "type": "bind", "source": str(at), "options": ["rbind"]}
-                              for at in ("/usr", "/lib", "/lib64", pool.home)]
+                              for at in ("/usr", "/lib", "/lib64", "/opt", pool.home)]  # /opt has EL9's glibc
     said = worker.save().create().start().wait().output()
     assert "1 of 1 CPU free" in said
     assert (findings(said)["cpus"].count(","), findings(said)["own"]) == (1, "filtered"), said
