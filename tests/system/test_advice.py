@@ -23,13 +23,14 @@ def folder(needs):
 
 # Only this machine has the real programs and a disk. The emulated node has a disk, and cgroup v2.
 ON_V2 = "spike", "mapped", "mapped-warm", "rereader", "writer", "writer-spike"
+EVERYDAY = "steady", "last-spike", "tmpfs", "rereader-warm", "in-step", "short-lived", "sort", "sqlite", "python-pool"
 
 
 def marks_of(name):
     if name == "streamer":  # on cgroup v1, the huge pages of the whole node would raise its advice
         return [pytest.mark.alone]
     on_v2 = [pytest.mark.worker, pytest.mark.host] + [pytest.mark.thorough] * (name != "mapped")
-    return [pytest.mark.heavy] + on_v2 * (name in ON_V2)
+    return [pytest.mark.heavy] + (on_v2 if name in ON_V2 else [pytest.mark.thorough] * (name not in EVERYDAY))
 
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=marks_of(name)) for name in ZOO])
