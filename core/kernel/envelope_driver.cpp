@@ -115,7 +115,7 @@ class Slice : public Folder {
     // Stopping a slice would kill what is in it.
     if (envelope.cgroup.populated()) throw SystemError("remove", envelope.slice, EBUSY);
     callSystemd({{.verb = UnitVerb::stop, .unit = envelope.slice}}, patience);
-    // A command's slice has some too, if it was adjusted while systemd did not have it.
+    // A command's slice could have some too, had it been adjusted while systemd did not have it.
     removeDropIns(envelope);
     Folder::remove(envelope, patience);
   }
