@@ -74,7 +74,8 @@ def test_runc_is_pinned_capped_and_recorded(node):
     assert (job.cpus(), job.weight(), job.quota()) == ({0, 1}, 200, 2)
     (node.share / "go").touch()
     assert job.finish()["cpu"]["seconds"] >= 0.5
-    assert "runslot_" not in run("systemctl", "list-units", "--all", "--type=slice").stdout
+    # `delete` does not wait for systemd.
+    until(lambda: "runslot_" not in run("systemctl", "list-units", "--all", "--type=slice").stdout)
 
 
 @pytest.mark.guest("runc+systemd")
