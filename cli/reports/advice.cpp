@@ -21,6 +21,8 @@ std::string cpuAdvice(const Record& record) {
   const Figure request = record.requestedCpus();
   if (request && advised > request) return fmt::format(": it should ask for {:g}", *advised);
   if (advised < request) return fmt::format(": {} would do", counted(*advised, "CPU"));
+  if (advised == 2.0 && record.cpu.demand < 1.0 && waitedForDisk(record) && !doubtOf(record))
+    return ": it waited for I/O, which can be slower on one CPU";
   if (record.cause.value_or(Cause::none) != Cause::none && record.cause != Cause::serial) return "";
   if (record.verdict == Verdict::fits) return ": that fits";
   if (record.verdict != Verdict::wasteful || !(request > 1.0) ||

@@ -97,7 +97,7 @@ Figure advisedCpus(const Record& record, const std::optional<Demand>& demand) {
     return wanted;
   // A job that lacked memory says nothing of the CPUs that it would have used.
   if (!demand || doubtOf(record) || record.cause == Cause::memory) return request;
-  return std::min<double>(demand->enoughCpus(),
+  return std::min<double>(std::max(demand->enoughCpus(), waitedForDisk(record) ? 2 : 1),
                           request.value_or(std::max<double>(cpusOf(record), *wanted)));
 }
 
@@ -127,6 +127,10 @@ void diagnose(Record& record, const std::optional<Demand>& demand) {
 double delayByOthers(const Record& record, const Demand& demand) {
   return std::max(demand.waited - std::max(demand.beyond(cpusOf(record)), demand.beyond_affinity),
                   0.0);
+}
+
+bool waitedForDisk(const Record& record) {
+  return quotient(record.io.waiting_seconds, record.activeSeconds()) >= 0.1;
 }
 
 std::optional<Doubt> doubtOf(const Record& record) {

@@ -18,6 +18,10 @@ void diagnose(Record& record, const std::optional<Demand>& demand = {});
 // The time that its threads waited for a CPU, and not for each other.
 [[nodiscard]] double delayByOthers(const Record& record, const Demand& demand);
 
+// Such a job is not told to go down to one CPU. Its reads take longer if it cannot move to the CPU
+// that takes the disk's interrupts, and nothing in its record says by how much.
+[[nodiscard]] bool waitedForDisk(const Record& record);
+
 // Why a run says too little of the job for a smaller request.
 enum class Doubt { unfinished, brief, failed };
 [[nodiscard]] std::optional<Doubt> doubtOf(const Record& record);

@@ -61,6 +61,8 @@ TEST(Diagnosis, FindsTheCauseAndTheCpusFromTheThreadsAlone) {
        2},
       {"in step, a quarter of the time", 8, times(8, {0.25}), 2, Cause::serial, 7},
       {"fsync", 1, {{0.1, 0, {}, true}}, 0.1, Cause::io, 1},
+      {"a reader", 8, {{0.8, 0, {}, true}}, 0.8, Cause::io, 2},
+      {"a reader that seldom waits", 8, {{0.97, 0, {}, true}}, 0.97, Cause::serial, 1},
       {"asleep", 4, {{0.01}}, 0.01, Cause::idle, 1},
   };
   for (const auto& c : cases) {
