@@ -17,7 +17,7 @@ constexpr int kHeldStatus = 5;
 constexpr int kHeldForMemory = 34;
 constexpr int kParallelUniverse = 11;
 constexpr std::size_t kLongestName = 256;
-// HTCondor's CPU time has a container's set-up in it. So much more than ours is no more.
+// HTCondor's CPU time has a container's set-up in it. So much above our final one is no more.
 constexpr double kSetUpSeconds = 0.5;
 
 // HTCondor's CPU figures lack the last few seconds, so they cannot judge a shorter run.
@@ -133,7 +133,8 @@ Json withCondorsFields(const Record& record) {
 // the higher. docs/htcondor.md has the same as a ClassAd expression. True if it is ours.
 bool takeCpuTime(const JobAd& ad, const Record::Cpu& ours, Record& record) {
   const Figure condors = condorsCpuSeconds(ad);
-  const bool is_ours = ours.seconds && !(condors > *ours.seconds + kSetUpSeconds);
+  const double set_up = ad.number(Attribute::our_final) == 0.0 ? 0 : kSetUpSeconds;
+  const bool is_ours = ours.seconds && !(condors > *ours.seconds + set_up);
   const Figure seconds = is_ours ? ours.seconds : condors;
   if ((record.started || record.status == Status::finished) && seconds != record.cpu.seconds) {
     record.cpu.seconds = seconds;

@@ -46,6 +46,7 @@ enum class JobAttribute {
   apel_scale,
   our_record,
   our_time,
+  our_final,
   our_cpu,
   our_user_cpu,
   our_system_cpu,
@@ -64,9 +65,9 @@ constexpr auto namesOf(JobAttribute /*tag*/) {
       "CpusProvisioned", "RequestCpus", "MemoryProvisioned", "RequestMemory", "AcctGroupUser",
       "JobUniverse", "MaxHosts", "JobStartDate", "EpochWriteDate", "CumulativeRemoteUserCpu",
       "CumulativeRemoteSysCpu", "ImageSize_RAW", "RunslotApelScale", "RunslotRecordUsage",
-      "RunslotTimeUsage", "RunslotCpuSecondsUsage", "RunslotUserCpuSecondsUsage",
-      "RunslotSysCpuSecondsUsage", "RunslotAverageCpusUsage", "RunslotPeakCpusUsage",
-      "RunslotSuspendedSecondsUsage", "RunslotMemoryPeakBytesUsage");
+      "RunslotTimeUsage", "RunslotFinalUsage", "RunslotCpuSecondsUsage",
+      "RunslotUserCpuSecondsUsage", "RunslotSysCpuSecondsUsage", "RunslotAverageCpusUsage",
+      "RunslotPeakCpusUsage", "RunslotSuspendedSecondsUsage", "RunslotMemoryPeakBytesUsage");
 }
 
 // Their values as `condor_q -long` prints them. One that is missing, is an expression or has

@@ -322,7 +322,7 @@ def apel_lines(pool):
 PLAIN = "universe = vanilla\ndocker_image =\n"
 DEDICATED = 'DedicatedScheduler = "DedicatedScheduler@node.test"\nSTARTD_ATTRS = DedicatedScheduler\n'
 EARLY_FIGURES = ("+RunslotCpuSecondsUsage = 0.5\n+RunslotUserCpuSecondsUsage = 0.5\n+RunslotSysCpuSecondsUsage = 0\n"
-                 "+RunslotAverageCpusUsage = 1\n")
+                 "+RunslotAverageCpusUsage = 1\n+RunslotFinalUsage = 0\n")
 
 
 def test_no_figure_of_ours_bills_less_than_htcondor_would(pool):

@@ -200,6 +200,9 @@ TEST(JobAd, NeverHasLessCpuTimeThanEitherSource) {
   EXPECT_EQ(recordOfLines("", early)["cpu"]["seconds"], 100);
   EXPECT_EQ(recordOfLines("RemoteUserCpu = 140", endedRecord())["cpu"]["seconds"], 150);
   EXPECT_EQ(recordOfLines("RunslotCpuSecondsUsage = 2")["cpu"]["seconds"], 60);
+  EXPECT_EQ(recordOfLines("RemoteUserCpu = 90.25", endedRecord())["cpu"]["seconds"], 100);
+  EXPECT_EQ(recordOfLines("RemoteUserCpu = 90.25\nRunslotFinalUsage = 0", early)["cpu"]["seconds"],
+            100.25);
   const Json parallel =
       recordOfLines("JobUniverse = 11\nMaxHosts = 3\nRemoteUserCpu = 290", endedRecord());
   EXPECT_EQ(parallel["cpu"]["seconds"], 300);
