@@ -19,11 +19,10 @@ std::optional<ForeignClock> clockMovedTo(const Run& run, const CpuSet& cpus) {
   return ForeignClock{cpus, *mark, clock.earlier.value_or(Nanos{}) + taken};
 }
 
-bool moveForeignClock(Run& run, const CpuSet& cpus) {
-  if (!run.foreign || run.foreign->cpus == cpus) return false;
+void moveForeignClock(Run& run, const CpuSet& cpus) {
+  if (!run.foreign || run.foreign->cpus == cpus) return;
   if (!attempt("read the CPUs' busy time", [&] { run.foreign = clockMovedTo(run, cpus); }))
     run.foreign.reset();
-  return true;
 }
 
 }  // namespace
@@ -42,15 +41,12 @@ std::optional<Nanos> readForeignTime(const Run& run, const CpuSet& cpus, const B
   return time;
 }
 
-bool keepForeignClock(Run& run) {
+void keepForeignClock(Run& run) {
   const bool runs =
       run.start && run.phase < Phase::exited && !run.suspension.paused && !run.suspension.frozen;
-  return moveForeignClock(run, runs ? run.grant.own : CpuSet{});
+  moveForeignClock(run, runs ? run.grant.own : CpuSet{});
 }
 
-Run withForeignTime(Run run) {
-  moveForeignClock(run, {});
-  return run;
-}
+void stopForeignClock(Run& run) { moveForeignClock(run, {}); }
 
 }  // namespace runslot

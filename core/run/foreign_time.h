@@ -11,10 +11,10 @@ namespace runslot {
                                                    const BusyTimes& busy);
 
 // Starts, stops or moves the run's clock, so that it times the CPUs on which the job runs as their
-// owner. False if it does so already. Never throws.
-bool keepForeignClock(Run& run);
+// owner. Never throws.
+void keepForeignClock(Run& run);
 
-// The run with its clock stopped now, for a record.
-[[nodiscard]] Run withForeignTime(Run run);
+// For a record.
+void stopForeignClock(Run& run);
 
 }  // namespace runslot

@@ -7,9 +7,10 @@
 
 namespace runslot {
 
-Record recordSoFar(const Run& run, const Watched& watched) {
-  return makeRecord(withForeignTime(run), Status::running,
-                    highest(run.totals, readTotals(run.envelope)), watched, now());
+Record recordSoFar(Run run, const Watched& watched) {
+  stopForeignClock(run);
+  return makeRecord(run, Status::running, highest(run.totals, readTotals(run.envelope)), watched,
+                    now());
 }
 
 Record liveRecord(const StateDir& dir, Run run) {
@@ -55,7 +56,7 @@ Record finalRecord(Run& run, Watched watched) {
         run.record && run.totals.cpu && readCpuTotal(run.envelope.cgroup) == run.totals.cpu->total;
     if (!has_rested) run.totals = highest(run.totals, readTotals(run.envelope));
   });
-  run = withForeignTime(std::move(run));
+  stopForeignClock(run);
   if (run.ending) {
     watched.ended = run.ending->time;
     watched.exit_code = run.ending->code;

@@ -7,7 +7,7 @@
 namespace runslot {
 
 // While the job's processes run.
-[[nodiscard]] Record recordSoFar(const Run& run, const Watched& watched);
+[[nodiscard]] Record recordSoFar(Run run, const Watched& watched);
 
 // The same for another process than the supervisor, with the supervisor's latest figures.
 [[nodiscard]] Record liveRecord(const StateDir& dir, Run run);
