@@ -13,8 +13,9 @@ namespace {
 
 // In a container without a cgroup namespace, what is mounted is a branch of the hierarchy. Reading
 // mountinfo is slow on a node with many containers, so it is the last resort.
-Path belowMount(const Path& mount, const Path& cgroup) {
-  if (cgroup == "/" || present(mount / "release_agent")) return cgroup.relative_path();
+Path belowMount(const Path& mount, bool v2, const Path& cgroup) {
+  const bool is_whole = v2 ? !present(mount / "cgroup.type") : present(mount / "release_agent");
+  if (cgroup == "/" || is_whole) return cgroup.relative_path();
   std::error_code missing;
   const Path real = canonical(mount, missing);
   Path branch = "/";
@@ -203,7 +204,7 @@ CgroupView viewCgroups(const Path& process, const Path& mounts) {
       const Path mount = view.root.v2 ? mounts : mounts / name;
       if (!present(mount / "cgroup.procs")) continue;
       view.root.folders[std::string(name)] = mount;
-      view.own.folders[std::string(name)] = below(mount, belowMount(mount, line));
+      view.own.folders[std::string(name)] = below(mount, belowMount(mount, view.root.v2, line));
     }
   }
   return view;

@@ -7,6 +7,18 @@
 namespace runslot {
 namespace {
 
+// A process mostly reads the run that it last read or wrote, and parsing is most of the cost.
+struct LastRun {
+  std::string text;
+  Json stored;  // until it has become `run`
+  std::optional<Run> run;
+};
+
+LastRun& lastRun() {
+  thread_local LastRun last;
+  return last;
+}
+
 WindowQueue readQueue(const Path& file) {
   using File = std::map<std::string, WindowQueue>;
   return readStored<File>(file).value_or(File{})["queue"];
@@ -38,11 +50,10 @@ Strings StateDir::endedKeys() const { return listFolder(root_ / "ended"); }
 
 std::optional<Run> StateDir::loadRun(std::string_view key) const {
   const std::string text = readIfPresent(runFile(key)).value_or("");
-  if (text != last_text_) {
-    last_run_ = runIn(parseStored(text).value_or(Json()));
-    last_text_ = text;
-  }
-  return last_run_ && last_run_->key == key ? last_run_ : std::nullopt;
+  LastRun& last = lastRun();
+  if (text != last.text) last = {text, parseStored(text).value_or(Json())};
+  if (!last.stored.is_null()) last.run = runIn(std::exchange(last.stored, nullptr));
+  return last.run && last.run->key == key ? last.run : std::nullopt;
 }
 
 std::vector<Run> StateDir::loadRuns() const {
@@ -54,7 +65,10 @@ std::vector<Run> StateDir::loadRuns() const {
 }
 
 void StateDir::saveRun(const Run& run) const {
-  replaceFile(runFile(run.key), dump(storedForm(run)));
+  Json stored = storedForm(run);
+  std::string text = dump(stored);
+  replaceFile(runFile(run.key), text);
+  lastRun() = {std::move(text), std::move(stored)};
 }
 
 std::optional<NodeState> StateDir::loadNode() const {

@@ -90,9 +90,6 @@ class StateDir {
 
  private:
   Path root_;
-  // A process often reads the same run again, and parsing is most of the cost.
-  mutable std::string last_text_;
-  mutable std::optional<Run> last_run_;
 };
 
 }  // namespace runslot
