@@ -53,7 +53,7 @@ Job identifyCondorJob(const CondorMarks& marks) {
     const Process starter = starterOf(marks);
     job.slot = slotInArguments(argumentsOf(starter.pid)).value_or(marks.slot);
     const std::string startd =
-        startdAddressIn(variableOf(starter.pid, "CONDOR_INHERIT").value_or(""));
+        startdAddressIn(FirstEnvironment(starter.pid)["CONDOR_INHERIT"].value_or(""));
     const Job told =
         startd.empty() ? Job{}
                        : parseSlotAd(capture(slotQuery(startd, *job.slot), 5s).out, *job.slot).job;

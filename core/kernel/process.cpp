@@ -166,9 +166,11 @@ Strings argumentsOf(pid_t process) {
   return {words.begin(), words.end()};
 }
 
-std::optional<std::string> variableOf(pid_t process, std::string_view name) {
-  const std::string all = readIfPresent(fmt::format("/proc/{}/environ", process)).value_or("");
-  for (auto entry : split(all, '\0')) {
+FirstEnvironment::FirstEnvironment(pid_t process)
+    : text_(readIfPresent(fmt::format("/proc/{}/environ", process)).value_or("")) {}
+
+std::optional<std::string> FirstEnvironment::operator[](std::string_view name) const {
+  for (auto entry : split(text_, '\0')) {
     if (takeUntil(entry, '=') == name) return std::string(entry);
   }
   return std::nullopt;

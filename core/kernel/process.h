@@ -73,7 +73,15 @@ void setOwnAffinity(const CpuSet& cpus);
 
 // Its command line, less any empty words.
 [[nodiscard]] Strings argumentsOf(pid_t process);
-// From the environment that the process began with.
-[[nodiscard]] std::optional<std::string> variableOf(pid_t process, std::string_view name);
+
+// The environment that a process began with.
+class FirstEnvironment {
+ public:
+  explicit FirstEnvironment(pid_t process);
+  [[nodiscard]] std::optional<std::string> operator[](std::string_view name) const;
+
+ private:
+  std::string text_;
+};
 
 }  // namespace runslot

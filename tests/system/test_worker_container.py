@@ -11,6 +11,7 @@ from harness.node import findings
 from harness.worker import JOB, SHARE, Worker, rows
 
 EXAMPLE = SOURCE / "examples/worker-container"
+SUBMIT = f"executable = {JOB}\nshould_transfer_files = no\nrequest_cpus = 2\nrequest_memory = 64\nrequest_disk = 1024\n"
 
 
 def inside(*argv, user="root", **options):
@@ -50,10 +51,17 @@ def test_plain_jobs_in_a_worker_container_get_its_cpus_and_their_true_time(conta
     assert "4 of 4 CPUs free" in inside("runslot", "status") and len(cpus) == 4
     assert "KernelTuning.log" not in inside("ls", "/var/log/condor")
 
+    # A site's own entry point may hand no controller down. HTCondor then gives a job no weight.
+    controllers = inside("cat", "/sys/fs/cgroup/cgroup.subtree_control").split()
+    inside("tee", "/sys/fs/cgroup/cgroup.subtree_control", input=" ".join(f"-{name}" for name in controllers))
+    inside("condor_submit", user="alice", input=f"{SUBMIT}arguments = cpus\noutput = weightless\nqueue\n")
+    until(lambda: inside("condor_history", "-af", "ProcId"), limit=300, pause=2)
+    assert len(cpu_set(findings(read(SHARE / "weightless"))["cpus"])) == 2
+    inside("tee", "/sys/fs/cgroup/cgroup.subtree_control", input=" ".join(f"+{name}" for name in controllers))
+
     go = SHARE / "go-container"
-    inside("condor_submit", user="alice", input=(
-        f"executable = {JOB}\narguments = cpus await {go} burn 1 report\nshould_transfer_files = no\n"
-        "output = inner.$(Process)\nrequest_cpus = 2\nrequest_memory = 64\nrequest_disk = 1024\nqueue 2\n"))
+    inside("condor_submit", user="alice",
+           input=f"{SUBMIT}arguments = cpus await {go} burn 1 report\noutput = inner.$(Process)\nqueue 2\n")
     outputs = [SHARE / f"inner.{number}" for number in range(2)]
     until(lambda: all(map(read, outputs)), limit=300, pause=1)
     one, other = (cpu_set(findings(read(file))["cpus"]) for file in outputs)
@@ -64,7 +72,7 @@ def test_plain_jobs_in_a_worker_container_get_its_cpus_and_their_true_time(conta
     assert "2 of 6 CPUs free" in inside("runslot", "status")
     assert 'runslot_cpus{state="free"} 2\nrunslot_cpus{state="owned"} 4\n' in inside("runslot", "metrics")
     go.touch()
-    ads = until(lambda: len(found := json.loads(inside("condor_history", "-json") or "[]")) == 2 and found,
+    ads = until(lambda: len(found := json.loads(inside("condor_history", "2", "-json") or "[]")) == 2 and found,
                 limit=300, pause=2)
     for ad in ads:
         own = findings(read(outputs[ad["ProcId"]]))["cpu"]

@@ -80,6 +80,7 @@ TEST(Trust, TakesTheSlotFromTheStartdsArguments) {
 TEST(Trust, TakesASlotsCpusFromItsWeightUnlessNoWeightCouldSayThem) {
   EXPECT_EQ(cpusOfSlot(800, std::nullopt), 8);
   EXPECT_EQ(cpusOfSlot(100, 150), 150);
+  EXPECT_EQ(cpusOfSlot(std::nullopt, 2), 2);
   EXPECT_FALSE(isBeyondWeights(100) || isBeyondWeights(std::nullopt));
 }
 

@@ -216,7 +216,7 @@ class StarterAttendant : public Attendant {
       last_figures_.reset();
       delivery_ = {};
     } else {
-      if (needsStartdsWord(starter_, child.peer)) slot_.begin();
+      if (needsStartdsWord(starter_, child.peer, *child.leaf)) slot_.begin();
       if (slot_.pending()) return;
       child.cpus = requestOfLeaf(starter_, *child.leaf, slot_.answer());
       const bool is_off = config_.policyFor(child.subject()).mode == Mode::off;

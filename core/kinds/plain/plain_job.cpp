@@ -47,14 +47,15 @@ std::optional<std::string> leafOf(const Starter& starter, const Process& process
   return std::nullopt;
 }
 
-bool needsStartdsWord(const Starter& starter, const ucred& first) {
+bool needsStartdsWord(const Starter& starter, const ucred& first, const std::string& leaf) {
   const Sandbox sandbox{scratchOf(starter.process), first.uid, first.gid};
-  return isBeyondWeights(parseNumber<double>(adValue(sandbox.read(".machine.ad"), "Cpus"))) ||
-         variableOf(first.pid, "RUNSLOT_EXCLUSIVE");
+  return !starter.envelope.cgroup.child(leaf).weight() ||
+         isBeyondWeights(parseNumber<double>(adValue(sandbox.read(".machine.ad"), "Cpus"))) ||
+         FirstEnvironment(first.pid)["RUNSLOT_EXCLUSIVE"];
 }
 
 double requestOfLeaf(const Starter& starter, const std::string& leaf, const SlotAd& slot) {
-  return cpusOfSlot(starter.envelope.cgroup.child(leaf).weight().value_or(0), slot.cpus);
+  return cpusOfSlot(starter.envelope.cgroup.child(leaf).weight(), slot.cpus);
 }
 
 bool runsDockerJob(const Starter& starter) {
@@ -66,15 +67,16 @@ bool runsDockerJob(const Starter& starter) {
 Run draftPlainJob(const Config& config, const Starter& starter, const ucred& first,
                   const std::string& leaf, const SlotAd& slot) {
   const Sandbox sandbox{scratchOf(starter.process), first.uid, first.gid};
+  const FirstEnvironment variables(first.pid);
   JobRequest request{
       .key = starter.key,
       .id = shortId(starter.key),
       .subject = {first.uid, first.gid, "htcondor", Kind::plain,
                   requestOfLeaf(starter, leaf, slot)},
       .job = slot.job.id ? slot.job : Job{.scheduler = "htcondor", .slot = starter.slot},
-      .asks = {variableOf(first.pid, "RUNSLOT_PERF"), variableOf(first.pid, "RUNSLOT_EXCLUSIVE"),
-               variableOf(first.pid, "RUNSLOT_WINDOW"), variableOf(first.pid, "RUNSLOT_BACKFILL")},
-      .gpus = gpuNamesIn(variableOf(first.pid, kAssignedGpusVariable).value_or("")),
+      .asks = {variables["RUNSLOT_PERF"], variables["RUNSLOT_EXCLUSIVE"],
+               variables["RUNSLOT_WINDOW"], variables["RUNSLOT_BACKFILL"]},
+      .gpus = gpuNamesIn(variables[kAssignedGpusVariable].value_or("")),
       .envelope = starter.envelope,
       .creator = Process::self(),
       .parent = starter.process};

@@ -26,9 +26,10 @@ RUNSLOT_JSON_DECLARE(PlainDetails);
 // Whether its job is a Docker container, which gets its grant from the runtime's wrapper.
 [[nodiscard]] bool runsDockerJob(const Starter& starter);
 
-// Whether the job claims what only the startd can confirm: that its slot has more CPUs than the
-// weight of its cgroup can say, or that it may close the node, which backfill may not.
-[[nodiscard]] bool needsStartdsWord(const Starter& starter, const ucred& first);
+// Whether only the startd can say what the job gets: its cgroup has no weight, it claims more CPUs
+// than a weight can say, or it would close the node, which backfill may not.
+[[nodiscard]] bool needsStartdsWord(const Starter& starter, const ucred& first,
+                                    const std::string& leaf);
 
 // The CPUs of the job that the starter has put in this leaf.
 [[nodiscard]] double requestOfLeaf(const Starter& starter, const std::string& leaf,

@@ -15,9 +15,9 @@ Path wrapperNameOf(const Path& wrapper) { return wrapper.parent_path() / "." / w
 
 bool isBeyondWeights(std::optional<double> claimed) { return claimed > 100.0; }
 
-double cpusOfSlot(int weight, std::optional<double> told_by_startd) {
-  return isBeyondWeights(told_by_startd) ? *told_by_startd
-                                         : static_cast<double>(weight) / kWeightPerCpu;
+double cpusOfSlot(std::optional<int> weight, std::optional<double> told_by_startd) {
+  return !weight || isBeyondWeights(told_by_startd) ? told_by_startd.value_or(0)
+                                                    : static_cast<double>(*weight) / kWeightPerCpu;
 }
 
 std::optional<CpuSet> assignedCpus(const Strings& starters_environment, const std::string& slot,

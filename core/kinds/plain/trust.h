@@ -40,7 +40,8 @@ inline constexpr int kWeightPerCpu = 100;
 // the startd knows. `claimed` is from the job's .machine.ad, which the job can forge, and so says
 // no more than whether its start should wait for the startd's answer.
 [[nodiscard]] bool isBeyondWeights(std::optional<double> claimed);
-[[nodiscard]] double cpusOfSlot(int weight, std::optional<double> told_by_startd);
+// There is no weight at all where nobody has handed the cpu controller down, as in a container.
+[[nodiscard]] double cpusOfSlot(std::optional<int> weight, std::optional<double> told_by_startd);
 
 // The CPUs to which the starter binds its job, if any. The job's owner can change the affinity that
 // its process has, so this follows the starter's own rule (OsProc::makeCpuAffinityMask).
