@@ -37,7 +37,7 @@ def container():
             "--entrypoint", EXAMPLE / "entrypoint", "busybox:node", "condor_master", "-f")
         yield
     finally:
-        print(run("docker", "logs", "worker", check=False))
+        print(run("docker", "logs", "worker", check=False), inside("runslot", "status", check=False))
         run("docker", "rm", "--force", "worker", check=False)
         run("systemctl", "stop", "docker", "docker.socket")
         run("runslot", "setup", "docker", "--undo")
@@ -55,6 +55,8 @@ def test_plain_jobs_in_a_worker_container_get_its_cpus_and_their_true_time(conta
     controllers = inside("cat", "/sys/fs/cgroup/cgroup.subtree_control").split()
     inside("tee", "/sys/fs/cgroup/cgroup.subtree_control", input=" ".join(f"-{name}" for name in controllers))
     inside("condor_submit", user="alice", input=f"{SUBMIT}arguments = cpus\noutput = weightless\nqueue\n")
+    # Meanwhile `docker exec` would land in the top cgroup, and keep runslot from enabling a controller there.
+    until(lambda: read(SHARE / "weightless"), limit=300, pause=1)
     until(lambda: inside("condor_history", "-af", "ProcId"), limit=300, pause=2)
     assert len(cpu_set(findings(read(SHARE / "weightless"))["cpus"])) == 2
     inside("tee", "/sys/fs/cgroup/cgroup.subtree_control", input=" ".join(f"+{name}" for name in controllers))
