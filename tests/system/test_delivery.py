@@ -72,8 +72,10 @@ def test_jobs_on_one_gpu_each_get_their_own_use_and_an_idle_one_is_named(node, g
     container = node.start("sleep 14", env=[f"NVIDIA_VISIBLE_DEVICES={gpu}", "GPU_LOAD=60,0,99"])
     jobs = [on_gpu(node, gpu, load, 14) for load in ("40,2,9", "0,0,0")]
     bystander = node.start("sleep 14", env=["NVIDIA_VISIBLE_DEVICES=all"])
-    live = until(lambda: (found := node.metrics())["running_gpu_idle_seconds"] >= 8 and found, pause=0.3)
-    assert (live["running_gpus"], live["running_busy_gpus"]) == (3, approx(0.85, abs=0.1))
+    # Each supervisor publishes on a clock of its own, so the sum is whole only after the last of them.
+    live = until(lambda: (found := node.metrics())["running_gpu_idle_seconds"] >= 8
+                 and found["running_busy_gpus"] == approx(0.85, abs=0.1) and found, pause=0.3)
+    assert live["running_gpus"] == 3
     assert " idle" in node.cli("status").stdout.split("JOB")[1]
     records = [container.finish(), *(outcome(node, job) for job in jobs)]
     uses = [record["gpus"][0] for record in records]
