@@ -92,10 +92,13 @@ void checkMachineAd(Findings& findings) {
   if (!slots.is_array() || slots.empty())
     return findings.warn("the startd does not answer, so its machine ad was not checked",
                          "start HTCondor");
+  Strings gated;
   Strings ungated;
   for (const Json& slot : slots) {
-    if (!mentions(dump(lookup(slot, "Start")), "RunslotOpen"))
-      ungated.push_back(slot.value("Name", ""));
+    // A slot that is changing hands shows no START, and a drain brings its own.
+    const Json& start = lookup(slot, "Start");
+    if (start.is_null() || lookup(slot, "Draining") == true) continue;
+    (mentions(dump(start), "RunslotOpen") ? gated : ungated).push_back(slot.value("Name", ""));
   }
   const Json& slot = slots.front();
   if (!ungated.empty()) {
@@ -113,9 +116,12 @@ void checkMachineAd(Findings& findings) {
     findings.fail(fmt::format("the machine ad keeps {} jobs away: {}", plain ? "plain" : "Docker",
                               slot.value("RunslotReason", "")),
                   "fix that; HTCondor's own user must be able to run runslot and read its config");
+  } else if (gated.empty()) {
+    findings.warn("the startd is draining or between claims, so its START was not checked",
+                  "run this again when it takes jobs");
   } else {
     findings.pass(fmt::format("the running startd has the gate on {}",
-                              counted(static_cast<double>(slots.size()), "slot")));
+                              counted(static_cast<double>(gated.size()), "slot")));
   }
 }
 
