@@ -19,6 +19,8 @@ SLOT_TYPE_2_PARTITIONABLE = true
 NUM_SLOTS_TYPE_2 = 1
 START = TARGET.Unwelcome =!= true
 JOB_EPOCH_HISTORY = $(SPOOL)/epoch_history
+# HTCondor's own figures for a plain job come from polling, and miss what it did since the last poll.
+PID_SNAPSHOT_INTERVAL = 1
 """
 
 

@@ -45,6 +45,12 @@ def epoch(stamp):
     return datetime.datetime.fromisoformat(stamp[:26].rstrip("Z") + "+00:00").timestamp()
 
 
+def starts(pool):
+    """What START comes to. A slot that is changing hands has none, and the ad of a dynamic slot can outlive it."""
+    settled = 'DynamicSlot =!= true && (State == "Unclaimed" || State == "Claimed")'
+    return set(pool("condor_status", "-constraint", settled, "-af", "START").stdout.split())
+
+
 def test_the_machine_ad_describes_the_node(pool):
     ad = pool.machine()
     assert (ad["RunslotPlacement"], ad["RunslotPerfModes"], ad["RunslotHealthy"]) == ("pinned", "deny", True)
@@ -188,7 +194,7 @@ def test_a_broken_config_holds_no_job(pool):
     pool.configure('{"placment": "pinned"}')
     cluster = pool.submit(["1 sleep 0"] * 20)
     until(lambda: "placment" in pool.machine()["RunslotReason"], limit=60, pause=0.5)
-    assert set(pool("condor_status", "-af", "START").stdout.split()) == {"true"}  # for other jobs
+    assert starts(pool) == {"true"}  # for other jobs
     time.sleep(4)
     assert [ad["JobStatus"] in (1, 2) for ad in pool.ads("condor_q", "-allusers", cluster)] == [True] * 20
     pool.configure("{}")
@@ -250,16 +256,27 @@ def diagnosis(pool):
 def test_the_gate_holds_where_another_macro_replaces_start(pool, macro):
     with site_config(pool, f"{macro} = TARGET.Odd =!= true\n"):
         pool("condor_reconfig")
-        until(lambda: "Odd" in pool.machine()["Start"], pause=0.5)
+        until(lambda: "Odd" in pool.machine().get("Start", ""), pause=0.5)
         assert "has the gate on" in diagnosis(pool)
         with a_window(pool):
-            until(lambda: set(pool("condor_status", "-af", "START").stdout.split()) == {"undefined"}, pause=0.5)
+            until(lambda: starts(pool) == {"undefined"}, pause=0.5)
 
 
 def test_doctor_judges_the_live_machine_ad(pool):
     with site_config(pool, "SLOT_TYPE_1_START = true\n", "zz-late.conf"):
         pool("condor_reconfig")
         until(lambda: "no gate in the START of slot1@node.test, slot2@node.test\n" in diagnosis(pool), pause=0.5)
+
+
+@pytest.mark.parametrize("flags", [[], ["-start", "TARGET.Short =?= true"]])
+def test_doctor_takes_a_drain_for_no_fault(pool, flags):
+    pool("condor_drain", *flags, "slot3@node.test")
+    try:
+        found = diagnosis(pool)
+    finally:
+        pool("condor_drain", "-cancel", "slot3@node.test")
+    assert "no gate" not in found and "its START was not checked" in found
+    until(lambda: "has the gate on" in diagnosis(pool), pause=0.5)
 
 
 def test_setup_names_an_htcondor_that_cannot_give_plain_jobs_a_grant(pool):
@@ -439,7 +456,7 @@ def test_the_startds_self_test_passes_in_a_window(pool):
     before = pool.machine()["DaemonStartTime"]
     with a_window(pool):
         ad = restart_startd(pool)
-        start = set(pool("condor_status", "-af", "START").stdout.split())
+        start = starts(pool)
     assert ad["HasDocker"] and not ad["RunslotOpen"] and start == {"undefined"}
     assert [record for record in pool.records().values() if record["status"] == "finished"
             and epoch(record["recorded"]) > before and record["job"]["self_test"]]
