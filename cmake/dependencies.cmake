@@ -4,9 +4,8 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 8 REQUIRED)
 # EL9 has no package of it, so the source tarball has a copy.
 find_path(mustache_folder mustache.hpp PATHS ${PROJECT_SOURCE_DIR}/bundled PATH_SUFFIXES kainjow REQUIRED)
-pkg_check_modules(libraries REQUIRED IMPORTED_TARGET libseccomp>=2.5 libcap)
 # These are loaded when they are first needed, so the packages have to name them.
-pkg_check_modules(loaded REQUIRED hwloc>=2.4 libsystemd>=244 sqlite3)
+pkg_check_modules(loaded REQUIRED hwloc>=2.4 libcap libseccomp>=2.5 libsystemd>=244 sqlite3)
 
 # The wrapper and the hook start six times for each container, and of all shared libraries C++'s own
 # would take the longest to load.

@@ -24,7 +24,7 @@ BuildRequires:  fmt-devel >= 8
 Provides:       bundled(mustache) = 4.1
 Requires:       diffutils
 # These are loaded when they are first needed.
-Requires:       hwloc-libs >= 2.4, sqlite-libs, systemd-libs
+Requires:       hwloc-libs >= 2.4, libcap, libseccomp >= 2.5, sqlite-libs, systemd-libs
 Requires(pre):  findutils
 Requires(preun): findutils, grep
 

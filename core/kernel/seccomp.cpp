@@ -14,10 +14,23 @@
 #include <set>
 
 #include "core/base/files.h"
+#include "core/base/library.h"
 #include "core/kernel/abis.h"
 
 namespace runslot {
 namespace {
+
+constinit SharedLibrary libseccomp("libseccomp.so.2");
+RUNSLOT_IMPORT(libseccomp, seccomp_arch_add);
+RUNSLOT_IMPORT(libseccomp, seccomp_arch_resolve_name);
+RUNSLOT_IMPORT(libseccomp, seccomp_attr_set);
+RUNSLOT_IMPORT(libseccomp, seccomp_export_bpf);
+RUNSLOT_IMPORT(libseccomp, seccomp_init);
+RUNSLOT_IMPORT(libseccomp, seccomp_load);
+RUNSLOT_IMPORT(libseccomp, seccomp_notify_fd);
+RUNSLOT_IMPORT(libseccomp, seccomp_release);
+RUNSLOT_IMPORT(libseccomp, seccomp_rule_add_array);
+RUNSLOT_IMPORT(libseccomp, seccomp_syscall_resolve_name);
 
 // Added to the profile's error numbers, to tell its refusals from the kernel's own.
 constexpr std::uint32_t kFilterErrnos = 3000;
@@ -133,8 +146,11 @@ long callPerf(const PerfCall& call) {
 }  // namespace
 
 std::vector<Abi> callableAbis() {
-  if (seccomp_arch_native() == SCMP_ARCH_X86_64) return {Abi::native, Abi::x86, Abi::x32};
+#ifdef __x86_64__
+  return {Abi::native, Abi::x86, Abi::x32};
+#else
   return {Abi::native};
+#endif
 }
 
 void loadPerfFilter(bool allow_own_tasks, bool unprivileged) {

@@ -27,9 +27,10 @@ def test_both_packages_hold_the_same_files(packages):
 
 @pytest.mark.slow
 def test_both_packages_name_the_libraries_that_are_loaded_late(packages):
-    assert not re.search("hwloc|systemd|sqlite", run("ldd", BIN / "runslot-runtime", BIN / "runslot-hook").stdout)
+    late = "hwloc|systemd|sqlite|seccomp|libcap"
+    assert not re.search(late, run("ldd", BIN / "runslot-runtime", BIN / "runslot-hook").stdout)
     for needs in run("dpkg", "-f", packages[".deb"], "Depends"), run("rpm", "-qpR", packages[".rpm"]):
-        assert set(re.findall("hwloc|systemd|sqlite", needs.stdout)) == {"hwloc", "systemd", "sqlite"}
+        assert set(re.findall(late, needs.stdout)) == set(late.split("|"))
 
 
 @pytest.mark.thorough

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "core/base/files.h"
+#include "core/base/library.h"
 #include "core/base/log.h"
 #include "core/base/sockets.h"
 #include "core/base/subprocess.h"
@@ -17,6 +18,11 @@
 namespace runslot {
 namespace {
 
+constinit SharedLibrary libcap("libcap.so.2");
+RUNSLOT_IMPORT(libcap, cap_free);
+RUNSLOT_IMPORT(libcap, cap_from_text);
+RUNSLOT_IMPORT(libcap, cap_set_proc);
+
 void becomeUser(const User& user, bool with_perfmon) {
   ::prctl(PR_SET_KEEPCAPS, with_perfmon ? 1 : 0);
   if (::setgroups(user.groups.size(), user.groups.data()) != 0 ||
@@ -25,11 +31,11 @@ void becomeUser(const User& user, bool with_perfmon) {
     throwErrno("become the user", user.name);
   if (with_perfmon && user.uid != 0) {
     // Only an ambient capability outlasts an exec by a user who is not root.
-    cap_t kept = ::cap_from_text("cap_perfmon=pi");
-    if (::cap_set_proc(kept) != 0 ||
+    cap_t kept = cap_from_text("cap_perfmon=pi");
+    if (cap_set_proc(kept) != 0 ||
         ::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_PERFMON, 0, 0) != 0)
       throwErrno("keep", "CAP_PERFMON");
-    ::cap_free(kept);
+    cap_free(kept);
   }
   ::setenv("HOME", user.home.c_str(), 1);
   for (const char* name : {"USER", "LOGNAME"}) ::setenv(name, user.name.c_str(), 1);
