@@ -110,6 +110,7 @@ class Report {
     return {measured_by == "runslot"
                 ? "runslot's"
                 : "HTCondor's own, which miss the last seconds and brief peaks",
+            lookup(record_, "job/parallel") == true ? "and may lack some ranks" : "",
             starts > 1 ? fmt::format("of the last of its {} runs only", asText(starts)) : "",
             live ? "as of " + asLocalTime(lookup(record_, "recorded")) : ""};
   }

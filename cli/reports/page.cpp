@@ -33,7 +33,7 @@ struct Resource {
 
 constexpr std::array kResources{
     Resource{"CPU", "core-hours", "granted",
-             [](const UsageTotals& of) { return quotient(of.granted_cpu_seconds, 3600); },
+             [](const UsageTotals& of) { return quotient(of.measured_grant_seconds, 3600); },
              [](const UsageTotals& of) { return quotient(of.cpu_seconds_in_grants, 3600); },
              &UsageTotals::wasted_core_hours, &UsageTotals::efficiency, &Overview::cpu_spread,
              &Overview::cpu_wasters},

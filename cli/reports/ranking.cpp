@@ -47,6 +47,11 @@ Strings caveatsOf(const UsageTotals& all) {
         "time, and give no memory efficiency",
         runs(all.runs_measured_by_condor), all.runs_measured_by_condor == 1 ? "counts" : "count"));
   }
+  if (all.parallel_runs > 0) {
+    caveats.push_back(
+        fmt::format("the CPU efficiency and waste leave out {}, whose CPU time may lack some ranks",
+                    counted(static_cast<double>(all.parallel_runs), "parallel run")));
+  }
   if (all.mixes_scores) {
     caveats.emplace_back(
         "the runs have scores of different names, which cannot be added up; choose a time or a set "

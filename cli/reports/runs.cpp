@@ -77,6 +77,11 @@ class PoolRuns : public Runs {
   }
 
  private:
+  static std::string_view markOf(const Json& record) {
+    if (lookup(record, "job/parallel") == true) return kParallelRun;
+    return lookup(record, "measured_by") == "htcondor" ? kMeasuredByCondor : "";
+  }
+
   History read(const Query& query, decltype(&RunWriter::add) add) {
     return gather([&](RunWriter& writer) {
       std::int64_t count = 0;
@@ -85,10 +90,8 @@ class PoolRuns : public Runs {
       schedds_.readJobs(constraintOf(query), mostAdsFor(query),
                         [&](const JobAd& ad, const std::vector<JobAd>& epochs) {
                           for (const Json& record : runsOfJob(ad, epochs, time)) {
-                            const std::string_view mark =
-                                lookup(record, "measured_by") == "htcondor" ? kMeasuredByCondor
-                                                                            : "";
-                            (writer.*add)(fmt::format("{}{:012}", mark, ++count), record, {});
+                            (writer.*add)(fmt::format("{}{:012}", markOf(record), ++count), record,
+                                          {});
                           }
                         });
     });

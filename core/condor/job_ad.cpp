@@ -49,8 +49,16 @@ bool isOnANode(const JobAd& ad) {
          (queueStateOf(ad) == "running" || queueStateOf(ad) == "suspended");
 }
 
-// Such a job's ad has our figures of its first rank alone, and HTCondor's CPU time of all.
+// Such a job's ad has our figures of its first rank alone. HTCondor's CPU time is that of all ranks
+// only until the first one reports again, which overwrites the sum.
 bool isParallel(const JobAd& ad) { return ad.number(Attribute::universe) == kParallelUniverse; }
+
+// A CPU time that may lack some ranks would make a busy job look idle.
+void setAverageCpus(const JobAd& ad, Record& record) {
+  const Figure of_all_ranks = isParallel(ad) ? std::nullopt : record.cpu.seconds;
+  record.cpu.average = rounded(quotient(of_all_ranks, record.activeSeconds()));
+  record.cpu.efficiency = rounded(quotient(record.cpu.average, record.grant.cpus));
+}
 
 Figure condorsCpuSeconds(const JobAd& ad) {
   const Figure user = ad.number(Attribute::user_cpu);
@@ -140,8 +148,7 @@ bool takeCpuTime(const JobAd& ad, const Record::Cpu& ours, Record& record) {
     record.cpu.seconds = seconds;
     record.cpu.user_seconds = is_ours ? ours.user_seconds : ad.number(Attribute::user_cpu);
     record.cpu.system_seconds = is_ours ? ours.system_seconds : ad.number(Attribute::system_cpu);
-    record.cpu.average = rounded(quotient(seconds, record.activeSeconds()));
-    record.cpu.efficiency = rounded(quotient(record.cpu.average, record.grant.cpus));
+    setAverageCpus(ad, record);
   }
   return is_ours;
 }
@@ -183,9 +190,8 @@ Json remainingRuns(const JobAd& ad, const std::vector<const JobAd*>& known, cons
   record.wall_seconds = std::max(wall, 0.0);
   record.cpu = {std::max(user, 0.0) + std::max(system, 0.0), std::max(user, 0.0),
                 std::max(system, 0.0)};
-  record.cpu.average = rounded(quotient(record.cpu.seconds, record.wall_seconds));
   record.grant.cpus = condorsRecord(ad, {}).grant.cpus;
-  record.cpu.efficiency = rounded(quotient(record.cpu.average, record.grant.cpus));
+  setAverageCpus(ad, record);
   if (const Figure first = ad.number(Attribute::first_started)) {
     record.started = asTime(first);
     record.ended = asTime(*first + *record.wall_seconds);
@@ -278,6 +284,7 @@ Json recordOfAd(const JobAd& ad, Nanos now_since_epoch) {
   Json json = whole ? Json(record) : withCondorsFields(record);
   if (record.host.empty()) json["host"] = nullptr;
   json["measured_by"] = whole || partly ? "runslot" : "htcondor";
+  json["job"]["parallel"] = isParallel(ad);
   json["job"]["starts"] = toCount(ad.number(Attribute::starts));
   json["job"]["state"] = queueStateOf(ad).empty() ? Json() : Json(queueStateOf(ad));
   return json;

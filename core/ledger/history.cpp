@@ -81,6 +81,7 @@ bool Summaries::step() {
   run.placement = fromName<Placement>(rows_.text(column++).value_or(""));
   run.cause = fromName<Cause>(rows_.text(column).value_or(""));
   run.measured_by_condor = run.run.starts_with(kMeasuredByCondor);
+  run.parallel = run.run.starts_with(kParallelRun);
   if (run.self_test && (!run.group || group_ == GroupBy::kind)) run.group = kSelfTestLabel;
   return true;
 }

@@ -14,6 +14,8 @@ inline constexpr std::string_view kSelfTestLabel = "(self-test)";
 
 // Begins the key of a run for which only HTCondor has figures. No node's ledger has such a run.
 inline constexpr std::string_view kMeasuredByCondor = "htcondor:";
+// A parallel job's run is one of those, and its key begins with this.
+inline constexpr std::string_view kParallelRun = "htcondor:parallel:";
 
 // Runs' summaries, one at a time.
 class Summaries {

@@ -11,6 +11,7 @@ void Summary::shorten(double share) {
 void UsageTotals::add(const Summary& run) {
   ++runs;
   if (run.measured_by_condor) ++runs_measured_by_condor;
+  if (run.parallel) ++parallel_runs;
   addTo(wall_seconds, run.wall_seconds);
   addTo(cpu_seconds, run.cpu_seconds);
   if (run.placement == Placement::backfill) {
@@ -42,8 +43,11 @@ void UsageTotals::add(const Summary& run) {
   if (run.cpus && run.cpu_seconds) {
     const double granted = *run.cpus * active;
     addTo(granted_cpu_seconds, granted);
-    addTo(cpu_seconds_in_grants, run.cpu_seconds);
-    addTo(wasted_core_hours, std::max(granted - *run.cpu_seconds, 0.0) / 3600);
+    if (!run.parallel) {
+      addTo(measured_grant_seconds, granted);
+      addTo(cpu_seconds_in_grants, run.cpu_seconds);
+      addTo(wasted_core_hours, std::max(granted - *run.cpu_seconds, 0.0) / 3600);
+    }
   }
   if (run.memory_requested_bytes && run.memory_needed_bytes) {
     const double gib_hours_per_byte = *run.wall_seconds / 3600 / (1 << 30);
@@ -56,7 +60,7 @@ void UsageTotals::add(const Summary& run) {
 }
 
 Figure UsageTotals::efficiency() const {
-  return rounded(quotient(cpu_seconds_in_grants, granted_cpu_seconds));
+  return rounded(quotient(cpu_seconds_in_grants, measured_grant_seconds));
 }
 
 Figure UsageTotals::memoryEfficiency() const {

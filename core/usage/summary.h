@@ -22,6 +22,7 @@ struct Summary {
   std::optional<Placement> placement;
   std::optional<Cause> cause;
   bool measured_by_condor = false;
+  bool parallel = false;  // so that its CPU time may lack some ranks
 
   // Makes it as if the run had gone on in the same way for only this share of its time.
   void shorten(double share);
@@ -31,12 +32,14 @@ struct Summary {
 struct UsageTotals {
   std::int64_t runs = 0;
   std::int64_t runs_measured_by_condor = 0;
+  std::int64_t parallel_runs = 0;
   Figure wall_seconds, cpu_seconds, oom_kills;
   Figure memory_peak_bytes;  // the highest
   std::int64_t backfill_runs = 0;
   Figure backfill_cpu_seconds;  // a part of cpu_seconds
-  // Of the runs that had a grant.
-  Figure granted_cpu_seconds, cpu_seconds_in_grants, wasted_core_hours;
+  Figure granted_cpu_seconds;
+  // Of the runs that had a grant, and whose whole CPU time is known.
+  Figure measured_grant_seconds, cpu_seconds_in_grants, wasted_core_hours;
   // Of those that asked for memory. Each counts with its need for all of its time.
   Figure requested_gib_hours, used_gib_hours, wasted_gib_hours;
   std::int64_t runs_without_score = 0;  // of those that started

@@ -27,7 +27,7 @@ PID_SNAPSHOT_INTERVAL = 1
 def assert_same_figures(from_pool: Json, from_node: Json) -> None:
     """But for what only one of them can know, and the moment of reading."""
     def shared(record: Json) -> Json:
-        job = {key: value for key, value in record["job"].items() if key not in ("delivered", "starts", "state")}
+        job = {key: record["job"][key] for key in record["job"].keys() - {"delivered", "parallel", "starts", "state"}}
         return {key: record[key] for key in record.keys() - {"cursor", "recorded", "measured_by"}} | {"job": job}
     assert from_pool["measured_by"] == "runslot"
     ours, theirs = shared(from_node), shared(from_pool)

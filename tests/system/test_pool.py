@@ -2,6 +2,7 @@
 import contextlib
 import datetime
 import json
+import math
 import random
 import shutil
 import statistics
@@ -342,27 +343,46 @@ EARLY_FIGURES = ("+RunslotCpuSecondsUsage = 0.5\n+RunslotUserCpuSecondsUsage = 0
                  "+RunslotAverageCpusUsage = 1\n+RunslotFinalUsage = 0\n")
 
 
+# The late rank waits for the other's starter to exit. All sleep at the end, since HTCondor only polls.
+RANK = """#!/bin/sh
+starter=/run/ranks/$1
+[ $_CONDOR_PROCNO = $1 ] || echo $PPID >$starter
+[ $_CONDOR_PROCNO != $1 ] || until [ -s $starter ] && [ ! -e /proc/$(cat $starter) ]; do sleep 0.5; done
+exec ./job burn $((1 + 2 * _CONDOR_PROCNO)).5 sleep 6
+"""
+
+
 def test_no_figure_of_ours_bills_less_than_htcondor_would(pool):
-    """One job has missed its last handover, and the other is parallel, and so has ours of one rank alone."""
-    (pool.folder / "rank").write_text("#!/bin/sh\nexec ./job burn $((1 + 2 * _CONDOR_PROCNO)).2 sleep 6\n")
+    """One job has missed its last handover. Two are parallel, and HTCondor loses the sum if rank 0 reports last."""
+    (pool.folder / "rank").write_text(RANK)
     (pool.folder / "rank").chmod(0o755)
+    pool("install", "-d", "-o", "alice", "/run/ranks")  # each job has a /tmp of its own
+    parallel = (f"{PLAIN}{EARLY_FIGURES}universe = parallel\nmachine_count = 2\nexecutable = rank\n"
+                'transfer_input_files = job\n+ParallelShutdownPolicy = "WAIT_FOR_ALL"\naccounting_group = ranks')
     with site_config(pool, DEDICATED):
         pool("condor_reconfig")
         until(lambda: "DedicatedScheduler" in pool.machine(), pause=0.5)
-        # They sleep at the end, since HTCondor only polls.
-        clusters = [pool.submit(["1 burn 3.2 sleep 6"], f"{PLAIN}{EARLY_FIGURES}+MachineAttrApelScaling0 = 1.5"),
-                    pool.submit(["1 x"], f"{PLAIN}{EARLY_FIGURES}universe = parallel\nmachine_count = 2\n"
-                                         "executable = rank\ntransfer_input_files = job\n"
-                                         '+ParallelShutdownPolicy = "WAIT_FOR_ALL"')]
+        clusters = [pool.submit(["1 burn 3.5 sleep 6"], f"{PLAIN}{EARLY_FIGURES}+MachineAttrApelScaling0 = 1.5"),
+                    *(pool.submit([f"1 {late}"], parallel) for late in (1, 0))]
         ads = [pool.history(cluster, 1)[0] for cluster in clusters]
     lines = {line[0]: line for line in apel_lines(pool)}
-    for ad, least, cpus, scale in zip(ads, (2, 3), (1, 2), ("1.5", "1.0")):
-        seconds, line = ad["RemoteUserCpu"] + ad["RemoteSysCpu"], lines[ad["GlobalJobId"]]
+    # HTCondor rounds each rank's user and system time down.
+    for ad, (least, most), cpus, scale in zip(ads, ((2, 3), (2, 4), (0, 1)), (1, 2, 2), ("1.5", "1.0", "1.0")):
+        condors, line = ad["RemoteUserCpu"] + ad["RemoteSysCpu"], lines[ad["GlobalJobId"]]
+        seconds = max(condors, ad["RunslotCpuSecondsUsage"])
         (record,) = pool.rows("history", "--pool", "--job", ad["ClusterId"])
         row = pool("condor_history", ad["ClusterId"], "-print-format",
                    f"{EXAMPLES}/htcondor-node/accounting.cpf").stdout
-        assert record["cpu"]["seconds"] == int(line[3]) + int(line[4]) == sum(map(float, row.split()[-2:])) == seconds
-        assert seconds >= least and (record["grant"]["cpus"], line[9:]) == (cpus, [str(cpus), scale, ""])
+        assert record["cpu"]["seconds"] == sum(map(float, row.split()[-2:])) == seconds
+        assert int(line[3]) + int(line[4]) == math.ceil(seconds) and line[9:] == [str(cpus), scale, ""]
+        assert least <= condors <= most and record["grant"]["cpus"] == cpus
+        assert (record["cpu"]["efficiency"] is None) == (cpus == 2)
+
+    totals = pool.runslot("history", "--pool", "--by", "owner", "--group", "ranks", "--json")
+    ranks = json.loads(totals.stdout)
+    assert (ranks["efficiency"], ranks["wasted_core_hours"]) == (None, None) and "2 parallel runs" in totals.stderr
+    assert ranks["granted_cpu_seconds"] == 2 * ranks["wall_seconds"]
+    assert "may lack some ranks" in pool.runslot("show", "--pool", f"{clusters[-1]}.0").stdout
 
 
 def test_a_history_that_has_rotated_past_the_start_is_an_error(pool):

@@ -210,6 +210,31 @@ TEST(JobAd, NeverHasLessCpuTimeThanEitherSource) {
   EXPECT_EQ(parallel["advice"]["cpus"], 2);
 }
 
+TEST(JobAd, NoRunOfAParallelJobHasAnEfficiency) {
+  const auto runs = runsOfJob(
+      adOfLines("JobUniverse = 11\nMaxHosts = 3\nNumShadowStarts = 2\nRemoteWallClockTime = 420\n"
+                "CumulativeRemoteUserCpu = 130",
+                endedRecord()),
+      {}, 2000s);
+  ASSERT_EQ(runs.size(), 2);
+  for (const Json& run : runs) {
+    EXPECT_GT(run["cpu"]["seconds"], 0);
+    EXPECT_EQ(run["cpu"]["average"], nullptr);
+    EXPECT_EQ(run["cpu"]["efficiency"], nullptr);
+    EXPECT_EQ(run["job"]["parallel"], true);
+  }
+}
+
+TEST(Totals, AParallelRunIsBilledAndNotJudged) {
+  UsageTotals totals;
+  totals.add({.wall_seconds = 3600, .cpus = 2, .cpu_seconds = 5400});
+  totals.add({.wall_seconds = 3600, .cpus = 64, .cpu_seconds = 3600, .parallel = true});
+  EXPECT_EQ(totals.cpu_seconds, 9000);
+  EXPECT_EQ(totals.granted_cpu_seconds, 66 * 3600);
+  EXPECT_EQ(totals.efficiency(), 0.75);
+  EXPECT_EQ(totals.wasted_core_hours, 0.5);
+}
+
 TEST(JobAd, CountsEachRunOnceWithTheEpochHistoryOrWithout) {
   const JobAd ad = adOfLines(
       "NumShadowStarts = 3\nJobStartDate = 500\nJobCurrentStartDate = 1500\nRemoteWallClockTime = "
