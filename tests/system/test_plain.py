@@ -1,4 +1,5 @@
 """HTCondor's plain and Apptainer jobs, on the emulated worker node. The tests share it, in this order."""
+import concurrent.futures
 import contextlib
 import json
 import os
@@ -7,6 +8,7 @@ import re
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -218,17 +220,31 @@ def test_an_apptainer_job_gets_the_same(worker):
     assert ad["RunslotCpuSecondsUsage"] == record["cpu"]["seconds"] > 0.5
 
 
+@contextlib.contextmanager
+def kernels_totals():
+    """The CPU time of each envelope that is seen between its job's end and its removal, which most are."""
+    totals, done = {}, threading.Event()
+
+    def watch():
+        while not done.wait(0.1):
+            for folder in envelopes():
+                with contextlib.suppress(OSError):
+                    if cpu_seconds_in(folder) > 0.6 and not any(map(read, folder.rglob("cgroup.procs"))):
+                        totals[folder.name] = cpu_seconds_in(folder)
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        watcher = threads.submit(watch)
+        try:
+            yield totals
+        finally:
+            done.set()
+            watcher.result()
+
+
 @pytest.mark.v1
 def test_short_jobs_have_their_true_usage_in_the_history(worker, request):
     jobs = worker.submit(*["burn 0.7"] * (20 if V2 and request.config.getoption("--all") else 4))
-    totals = {}
-
-    def all_done():
-        for folder in envelopes():
-            with contextlib.suppress(OSError):
-                totals[folder.name] = cpu_seconds_in(folder)
-        return all(TERMINATED in job.events() for job in jobs)
-    until(all_done, limit=400, pause=0.25)
+    with kernels_totals() as totals:
+        until(lambda: all(TERMINATED in job.events() for job in jobs), limit=400, pause=0.5)
     cluster = jobs[0].id.split(".")[0]
     until(lambda: len(ads("condor_history", cluster)) == len(jobs), pause=1)
     history = ads("condor_history", cluster)
@@ -239,9 +255,10 @@ def test_short_jobs_have_their_true_usage_in_the_history(worker, request):
         record = records[f"{cluster}.{ad['ProcId']}"]
         assert_same_figures(in_pool[record["job"]["id"]], record)
         assert (record["suspended_seconds"], ad["RunslotFinalUsage"]) == (0, 1)
-        total = totals[f"runslot-{record['run']}"]
-        assert ad["RunslotCpuSecondsUsage"] + record["cpu"]["setup_seconds"] == approx(total, abs=0.01 * total + 0.05)
         assert ad["RunslotCpuSecondsUsage"] == record["cpu"]["seconds"] > 0.6 and record["job"]["delivered"]
+    ours = {f"runslot-{record['run']}": record["cpu"]["seconds"] + record["cpu"]["setup_seconds"]
+            for record in records.values()}
+    assert {name: ours[name] for name in totals} == approx(totals, abs=0.02) and totals
 
 
 def test_the_startd_cannot_replace_a_jobs_last_figures(worker):
