@@ -1,5 +1,7 @@
 #include "core/kernel/threads.h"
 
+#include <thread>
+
 #include "core/base/files.h"
 #include "core/kernel/process_tree.h"
 
@@ -89,15 +91,32 @@ ThreadReadings readThreads(const Cgroup& cgroup, const ThreadReadings& before) {
     auto thread = timesOfThread(id);
     if (!thread) continue;
     const ThreadReading* earlier = findThread(before, id);
-    if (earlier == nullptr || earlier->blocked || earlier->ran != thread->ran) {
+    if (earlier == nullptr || earlier->blocked > 0.0 || earlier->ran != thread->ran) {
       const char state = stateOfThread(id);
       thread->runnable = state == 'R';
-      thread->blocked = state == 'D';
+      if (!thread->runnable) thread->blocked = state == 'D' ? 1 : 0;
       thread->allowed = affinityOf(id);
     }
     threads.push_back(std::move(*thread));
   }
   return threads;
+}
+
+void watchSleep(ThreadReadings& threads, const std::vector<pid_t>& ids) {
+  std::map<pid_t, std::string> states;
+  for (int look = 0; look < 8 && !ids.empty(); ++look) {
+    std::this_thread::sleep_for(3ms);
+    for (const pid_t id : ids) states[id] += stateOfThread(id);
+  }
+  for (ThreadReading& thread : threads) {
+    const auto seen = states.find(thread.id);
+    if (seen == states.end()) continue;
+    const auto looks = [&](char state) {
+      return static_cast<double>(std::count(seen->second.begin(), seen->second.end(), state));
+    };
+    if (const double asleep = looks('D') + looks('S'); asleep > 0)
+      thread.blocked = looks('D') / asleep;
+  }
 }
 
 const ThreadReading* findThread(const ThreadReadings& threads, pid_t id) {

@@ -22,12 +22,15 @@ struct ThreadReading {
   Nanos waited{};
   // These are read only for a thread that has done something since the reading before.
   bool runnable = false;
-  bool blocked = false;  // in an uninterruptible sleep, as for a disk
+  // The share of its sleep that is uninterruptible, as for a disk, if it was seen asleep.
+  std::optional<double> blocked;
   CpuSet allowed;
 };
 using ThreadReadings = std::vector<ThreadReading>;  // in the order of their ids
 
 [[nodiscard]] ThreadReadings readThreads(const Cgroup& cgroup, const ThreadReadings& before);
+// Gives the threads with these ids a better `blocked`, from several looks. It takes about 25 ms.
+void watchSleep(ThreadReadings& threads, const std::vector<pid_t>& ids);
 [[nodiscard]] const ThreadReading* findThread(const ThreadReadings& threads, pid_t id);
 
 }  // namespace runslot

@@ -12,6 +12,19 @@ namespace {
 constexpr double kMostSlowdown = 0.04;
 // The threads' clocks and the cgroup's are read at different moments.
 constexpr double kClockNoise = 0.02;
+constexpr std::size_t kMostSleepers = 4;
+
+// What the thread did since the reading before, or since it began.
+struct Progress {
+  bool is_new;
+  Nanos ran, waited;
+};
+
+Progress progressOf(const ThreadReading& thread, const ThreadReadings& earlier) {
+  const ThreadReading* before = findThread(earlier, thread.id);
+  if (before == nullptr || before->ran > thread.ran) return {true, thread.ran, thread.waited};
+  return {false, thread.ran - before->ran, thread.waited - before->waited};
+}
 
 }  // namespace
 
@@ -26,9 +39,29 @@ int Demand::enoughCpus() const {
   return cpus;
 }
 
+std::vector<pid_t> busiestSleepers(const ThreadReadings& before, const ThreadReadings& threads,
+                                   Nanos between) {
+  std::multimap<Nanos, pid_t, std::greater<>> by_time;
+  for (const ThreadReading& thread : threads) {
+    const Progress made = progressOf(thread, before);
+    if (made.ran > 0s && between - made.ran - made.waited >= between / 10)
+      by_time.emplace(made.ran, thread.id);
+  }
+  std::vector<pid_t> ids;
+  for (const auto& each : by_time) {
+    if (ids.size() < kMostSleepers) ids.push_back(each.second);
+  }
+  return ids;
+}
+
 void DemandMeter::add(Nanos active, Nanos cpu, ThreadReadings threads) {
   const double length = toSeconds(active - active_);
   if (length <= 0) return;
+  // A thread that is found running tells nothing of its sleep, which is taken to be as before.
+  for (ThreadReading& thread : threads) {
+    const ThreadReading* before = findThread(threads_, thread.id);
+    if (!thread.blocked && before != nullptr) thread.blocked = before->blocked;
+  }
   Shares seen = seenShares(threads, length);
   double unseen = toSeconds(cpu - cpu_) / length;
   for (const Share& share : seen) unseen -= share.ran;
@@ -53,14 +86,12 @@ DemandMeter::Shares DemandMeter::seenShares(const ThreadReadings& threads, doubl
   int runnable_newcomers = 0;
   double blocked = 0;
   for (const ThreadReading& thread : threads) {
-    const ThreadReading* before = findThread(threads_, thread.id);
-    const bool is_new = before == nullptr || before->ran > thread.ran;
-    const double ran = shareOf(thread.ran - (is_new ? 0s : before->ran));
-    const double waited =
-        std::min(shareOf(thread.waited - (is_new ? 0s : before->waited)), 1 - ran);
-    if (thread.blocked) blocked = std::max(blocked, 1 - ran - waited);
+    const Progress made = progressOf(thread, threads_);
+    const double ran = shareOf(made.ran);
+    const double waited = std::min(shareOf(made.waited), 1 - ran);
+    blocked = std::max(blocked, thread.blocked.value_or(0) * (1 - ran - waited));
     if (ran + waited > 0) shares.push_back({thread.id, ran, waited, thread.allowed});
-    if (!is_new || !thread.runnable) continue;
+    if (!made.is_new || !thread.runnable) continue;
     ++runnable_newcomers;
     newcomers_ = {0, newcomers_.ran + ran, newcomers_.waited + waited, thread.allowed};
   }

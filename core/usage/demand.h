@@ -24,6 +24,10 @@ struct Demand {
   [[nodiscard]] int enoughCpus() const;
 };
 
+// The busiest few of the threads that both ran and slept between two readings.
+[[nodiscard]] std::vector<pid_t> busiestSleepers(const ThreadReadings& before,
+                                                 const ThreadReadings& threads, Nanos between);
+
 // Follows a job's threads from reading to reading. Their own clocks are exact, but go when they
 // end. The CPU time that no clock accounts for is that of threads which have ended, and those are
 // taken to have waited as their like did.

@@ -57,6 +57,8 @@ def test_an_injected_cause_is_found(node, folder, case, pressure):
     assert record["advice"]["cpus"] == {"threads": 6, "serial": 1, "throttled": 1}.get(case.cause, case.cpus)
     assert f"Cause: {case.cause}. " in node.cli("show", record["id"]).stdout
     assert [row["run"] for row in node.rows("history", "--cause", case.cause)] == [record["run"]]
+    if case.cause == "io":  # it sleeps for nothing else
+        assert record["io"]["waiting_seconds"] > 0.75 * (1 - record["cpu"]["demand"]) * record["wall_seconds"]
     if case.cause == "strangers":
         assert record["verdict"] == "starved" and record["cpu"]["foreign_delay_seconds"] > 1
     if case.cause == "memory":

@@ -26,7 +26,7 @@ Record recordOfThreads(int cpus, const std::vector<Pace>& paces, int exit_code =
       const double age = pace.brief ? 0.05 : second;
       threads.push_back({static_cast<pid_t>(threads.size()) + (pace.brief ? 100 * second : 1),
                          fromSeconds(pace.ran * age), fromSeconds(pace.waited * age), !pace.blocked,
-                         pace.blocked, pace.allowed});
+                         pace.blocked ? Figure(1) : std::nullopt, pace.allowed});
     }
     meter.add(second * 1s, fromSeconds(cores * second), threads);
   }
@@ -72,6 +72,25 @@ TEST(Diagnosis, FindsTheCauseAndTheCpusFromTheThreadsAlone) {
     EXPECT_EQ(record.advice.cpus, c.advice) << c.name;
   }
   EXPECT_EQ(recordOfThreads(8, {{1}}, 1).advice.cpus, 8);
+}
+
+TEST(Demand, AThreadThatIsFoundRunningSleepsAsItWasLastSeenTo) {
+  DemandMeter meter;
+  // It runs for three quarters of the time, and so three readings in four find it running.
+  for (int second = 1; second <= 40; ++second) {
+    const bool asleep = second % 4 == 1;
+    const Figure blocked = asleep ? Figure(second <= 20 ? 1 : 0.5) : std::nullopt;
+    meter.add(second * 1s, second * 750ms, {{1, second * 750ms, 0s, !asleep, blocked}});
+  }
+  EXPECT_DOUBLE_EQ(meter.demand().value().blocked, 20 * 0.25 + 20 * 0.125);
+}
+
+TEST(Demand, WatchesTheSleepOfTheBusiestThreadsThatHaveAny) {
+  const ThreadReadings before{{1, 5s}, {2, 5s}, {3, 5s}, {4, 5s}};
+  const ThreadReadings threads{{1, 5s}, {2, 5990ms}, {3, 5200ms, 790ms}, {4, 5300ms}};
+  EXPECT_THAT(busiestSleepers(before, threads, 1s), testing::ElementsAre(4));
+  EXPECT_THAT(busiestSleepers({}, {{1, 1ms}, {2, 2ms}, {3, 800ms}, {4, 4ms}, {5, 5ms}}, 1s),
+              testing::ElementsAre(3, 5, 4, 2));
 }
 
 TEST(Diagnosis, WorkThatNoReadingSawLowersNoRequest) {
