@@ -63,7 +63,7 @@ void Gauges::read(const Run& run, Nanos time) {
 
 void Gauges::readDevices(const Run& run, Nanos time) {
   if (run.start) wall_ = time - run.start->time.uptime;
-  if (gpus_) gpus_->collect(run.start && !run.suspension.paused && !run.suspension.frozen);
+  if (gpus_) gpus_->collect(run);
 }
 
 void Gauges::readLast(const Run& run, Nanos time) {

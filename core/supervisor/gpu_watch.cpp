@@ -42,9 +42,11 @@ void readGpus(const StateDir& dir, const Run& run, const UniqueFd& socket) {
     for (std::size_t index = 0; index < drivers.size(); ++index) {
       auto& [nvml, drm] = drivers[index];
       GpuReading reading = nvml ? nvml->read(own) : drm.read(own, seconds);
+      // A driver may forget a process at its exit, and the job's last moments would look idle.
+      if (!run.envelope.cgroup.populated()) break;
       reading.seconds = seconds;
       reading.jobs = jobsWith(run.watched_gpus[index], node, run.key);
-      const std::string message = dump({{"gpu", index}, {"reading", reading}});
+      const std::string message = dump({{"gpu", index}, {"since", before}, {"reading", reading}});
       if (::send(socket.get(), message.data(), message.size(), MSG_NOSIGNAL) < 0) return;
     }
   }
@@ -66,12 +68,14 @@ GpuWatch::GpuWatch(const StateDir& dir, const Run& run) : meters_(run.watched_gp
 // Nobody waits for its end, which a driver can hold up.
 GpuWatch::~GpuWatch() { reader_.signal(SIGKILL); }
 
-void GpuWatch::collect(bool active) {
+void GpuWatch::collect(const Run& run) {
+  const bool active = run.start && !run.suspension.paused && !run.suspension.frozen;
   std::array<char, 1024> text{};
   for (ssize_t size = 0;
        (size = ::recv(socket_.get(), text.data(), text.size(), MSG_DONTWAIT)) > 0;) {
     const auto message = parseStored({text.data(), static_cast<std::size_t>(size)});
-    if (message && active) meters_.at(message->at("gpu")).add(message->at("reading"));
+    if (message && active && message->at("since").get<Nanos>() >= run.start->time.uptime)
+      meters_.at(message->at("gpu")).add(message->at("reading"));
   }
 }
 

@@ -14,8 +14,8 @@ class GpuWatch {
   GpuWatch& operator=(const GpuWatch&) = delete;
   ~GpuWatch();
 
-  // Takes what the process has read meanwhile. That counts if the job is `active`.
-  void collect(bool active);
+  // Takes what the process has read meanwhile. That counts if the run is active, and had started.
+  void collect(const Run& run);
   [[nodiscard]] const std::vector<GpuMeter>& meters() const { return meters_; }
 
  private:

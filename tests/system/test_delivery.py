@@ -2,6 +2,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -9,7 +10,7 @@ import time
 import pytest
 from pytest import approx
 
-from harness.machine import CGROUPS, HELPERS, V2, cpu_seconds_in, read, run, until, uptime
+from harness.machine import CGROUPS, HELPERS, V2, cpu_seconds_in, kill, read, run, until, uptime
 from harness.zoo import MIB, outcome, start
 
 
@@ -88,6 +89,24 @@ def test_jobs_on_one_gpu_each_get_their_own_use_and_an_idle_one_is_named(node, g
     (totals,) = node.rows("history", "--by", "host")
     assert (totals["gpu_hours"] * 3600, totals["gpu_efficiency"]) == approx((42, 0.8 / 3), rel=0.08)
     assert totals["kwh"] * 3.6e6 == approx(sum(use["joules"] for use in uses), abs=0.01)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("when", ["before its start", "after its end"])
+def test_a_gpu_is_not_idle_for_a_job_that_is_not_running(node, gpu, when):
+    job = node.bundle("sleep 7", env=[f"NVIDIA_VISIBLE_DEVICES={gpu}", "GPU_LOAD=60,0,99"]).create()
+    if when == "before its start":
+        time.sleep(1.8)
+        job.start()
+    else:
+        (monitor,) = job.start().monitors()
+        time.sleep(5)
+        kill(monitor, signal.SIGSTOP)
+        time.sleep(3.2)
+        kill(monitor, signal.SIGCONT)
+    record = job.finish()
+    (use,) = record["gpus"]
+    assert (use["busy_seconds"] / record["wall_seconds"], use["idle_seconds"]) == approx((0.6, 0), abs=0.02)
 
 
 @pytest.mark.heavy
