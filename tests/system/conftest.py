@@ -15,8 +15,9 @@ from harness.node import Node
 # The first is for tests that do not say. crun takes cgroup v2 only.
 GUEST_NODES = ["crun+systemd", "crun"] if V2 else ["runc+systemd"]
 
-# A shell's background jobs ignore it, and so would every program that we test.
+# A shell's background jobs ignore these, and so would every program that we test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 def pytest_generate_tests(metafunc):
