@@ -9,7 +9,7 @@ void Suspension::set(bool Suspension::*cause, bool on, Nanos time) {
 }
 
 Nanos Suspension::until(Nanos time) const {
-  return earlier + (paused || frozen ? std::max(time - since, Nanos{}) : Nanos{});
+  return earlier + (inForce() ? std::max(time - since, Nanos{}) : Nanos{});
 }
 
 std::string Run::toString() const {

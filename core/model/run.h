@@ -42,6 +42,7 @@ struct Suspension {
   Nanos earlier{};
 
   void set(bool Suspension::*cause, bool on, Nanos time);
+  [[nodiscard]] bool inForce() const { return paused || frozen; }
   [[nodiscard]] Nanos until(Nanos time) const;
 };
 RUNSLOT_JSON_DECLARE(Suspension);

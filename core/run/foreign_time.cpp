@@ -42,8 +42,7 @@ std::optional<Nanos> readForeignTime(const Run& run, const CpuSet& cpus, const B
 }
 
 void keepForeignClock(Run& run) {
-  const bool runs =
-      run.start && run.phase < Phase::exited && !run.suspension.paused && !run.suspension.frozen;
+  const bool runs = run.start && run.phase < Phase::exited && !run.suspension.inForce();
   moveForeignClock(run, runs ? run.grant.own : CpuSet{});
 }
 

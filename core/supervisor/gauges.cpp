@@ -90,7 +90,7 @@ void Gauges::sample(const Run& run, Nanos time, bool exited) {
     memory_.add(active, own, *memory, run.memoryLimitBytes());
   if (exited) return demand_.add(active, own.total, {});
   // On cgroup v1 a frozen thread looks like one that waits for a disk.
-  if (run.suspension.paused || run.suspension.frozen) return;
+  if (run.suspension.inForce()) return;
   surveyor_.consider(cgroup, active, cpu->total, demand_.threads());
   takeSurvey(run, 5ms);
 }

@@ -69,7 +69,7 @@ GpuWatch::GpuWatch(const StateDir& dir, const Run& run) : meters_(run.watched_gp
 GpuWatch::~GpuWatch() { reader_.signal(SIGKILL); }
 
 void GpuWatch::collect(const Run& run) {
-  const bool active = run.start && !run.suspension.paused && !run.suspension.frozen;
+  const bool active = run.start && !run.suspension.inForce();
   std::array<char, 1024> text{};
   for (ssize_t size = 0;
        (size = ::recv(socket_.get(), text.data(), text.size(), MSG_DONTWAIT)) > 0;) {

@@ -208,7 +208,7 @@ void Supervisor::restoreOwnRun() {
 // window's holder and its guard die together.
 void Supervisor::checkRun() {
   const bool at_rest = (run_.phase == Phase::running || run_.phase == Phase::exited) &&
-                       !run_.suspension.frozen && !run_.suspension.paused && !run_.window;
+                       !run_.suspension.inForce() && !run_.window;
   if (at_rest && (kindOf(run_).reportsPauses(run_) || !run_.envelope.innermost().freezes())) return;
   if (dir_.hasAbandonedWindow()) callHook("sweep", dir_, run_);
   // Tried without the lock first, since there is seldom anything to do.
