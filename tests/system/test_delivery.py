@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 import time
 
@@ -127,32 +128,52 @@ def test_work_that_no_job_can_be_named_for_makes_no_gpu_idle(node, gpu):
     assert (use["busy_seconds"], use["idle_seconds"], use["verdict"]) == (0, 0, None)
 
 
+@pytest.fixture
+def powercap(devices):
+    """It is in memory, since a busy disk would hold up the meter."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        (devices / "powercap").symlink_to(folder)
+        yield devices / "powercap"
+
+
+def node_cpu_seconds():
+    """Interrupts count, which no cgroup may show. Waiting for a disk and a hypervisor's time do not."""
+    now, ticks = uptime(), read("/proc/stat").split()
+    idle, iowait, steal = (int(ticks[field]) / os.sysconf("SC_CLK_TCK") for field in (4, 5, 8))
+    return os.cpu_count() * now - idle - iowait - steal
+
+
 class Meter(threading.Thread):
     """One socket, which draws 40 W and 30 W for each busy CPU. It also sums up what the jobs had no part in."""
 
-    def __init__(self, node, devices, wraps_at):
+    def __init__(self, node, powercap, wraps_at):
         super().__init__()
-        self.zone, self.wraps_at, self.jobs = devices / "powercap/intel-rapl:0", wraps_at, node.parent.folder("cpuacct")
-        self.total, self.trace = 0, []
+        self.zone, self.wraps_at, self.parent = powercap / "intel-rapl:0", wraps_at, node.parent.folder("cpuacct")
+        self.total, self.trace, self.jobs = 0, [], {}
         self.shown = 0.4 * wraps_at
         self.stopped = threading.Event()
-        for folder, name in (self.zone, "package-0"), (devices / "powercap/intel-rapl:0:0", "core"):
-            folder.mkdir(parents=True)
+        for folder, name in (self.zone, "package-0"), (powercap / "intel-rapl:0:0", "core"):
+            folder.mkdir()
             (folder / "name").write_text(f"{name}\n")
         (self.zone / "max_energy_range_uj").write_text(f"{wraps_at * 10**6}\n")
-        self.jobs.mkdir(parents=True, exist_ok=True)
         self.show()
 
     def show(self):
         (self.zone / "new").write_text(f"{int(self.shown % self.wraps_at * 1e6)}\n")
         os.replace(self.zone / "new", self.zone / "energy_uj")
 
+    def jobs_cpu_seconds(self):
+        """Their parent's total would include the supervisors, which are no jobs."""
+        with contextlib.suppress(OSError):  # an envelope is being removed
+            for envelope in self.parent.glob("runslot-*"):
+                self.jobs[envelope] = cpu_seconds_in(envelope)
+        return sum(self.jobs.values())
+
     def run(self):
         def clocks():
-            time, idle = uptime(), float(read("/proc/uptime").split()[1])
-            self.trace.append((self.total, os.cpu_count() * time - idle, cpu_seconds_in(self.jobs)))
-            return time, cpu_seconds_in(CGROUPS if V2 else CGROUPS / "cpuacct")
+            return uptime(), cpu_seconds_in(CGROUPS if V2 else CGROUPS / "cpuacct")
         last = clocks()
+        self.trace.append((0, node_cpu_seconds(), 0))
         while not self.stopped.wait(0.02):
             before, last = last, clocks()
             seconds, busy = (now - then for now, then in zip(last, before))
@@ -160,11 +181,11 @@ class Meter(threading.Thread):
             self.total += joules
             self.shown += joules
             self.show()
-        clocks()
+            self.trace.append((self.total, node_cpu_seconds(), self.jobs_cpu_seconds()))
 
     @property
     def rest(self):
-        """All time that was not idle counts, so interrupts and steal too. Idle time is too coarse for single steps."""
+        """The node's time is too coarse for single steps."""
         marks = self.trace[:-10:20] + self.trace[-1:]
         steps = ([now - then for now, then in zip(last, before)] for before, last in zip(marks, marks[1:]))
         return sum(joules * (1 - of_jobs / max(busy, 0.01)) for joules, busy, of_jobs in steps)
@@ -181,16 +202,18 @@ def running(meter):
 
 
 @pytest.mark.alone
-def test_the_jobs_energy_and_the_rest_add_up_to_a_meter_that_wraps_around(node, devices):
+def test_the_jobs_energy_and_the_rest_add_up_to_a_meter_that_wraps_around(node, powercap):
     node.configure(placement="shared")
-    meter = Meter(node, devices, wraps_at=300)
+    meter = Meter(node, powercap, wraps_at=300)
     node.metrics()
     with subprocess.Popen(["timeout", "12", HELPERS / "job", "bursts", "1", "0.002", "0.006"]), running(meter):
         jobs = [start(node, node.share, command, 1)
                 for command in ("job spin 12", "timeout 6 job bursts 1 0.005 0.005")]
-        while jobs[0].poll() is None:
+        # The meter stops with the load, so that none of its steps is half idle.
+        while jobs[0].returncode is None:
             node.metrics()
-            time.sleep(1.5)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                jobs[0].wait(1.5)
         energies = [outcome(node, job)["energy"] for job in jobs]
     assert meter.total > 2 * meter.wraps_at and meter.rest > 0.1 * meter.total
     assert sum(energy["joules"] for energy in energies) + meter.rest == approx(meter.total, rel=0.01)
@@ -199,8 +222,8 @@ def test_the_jobs_energy_and_the_rest_add_up_to_a_meter_that_wraps_around(node, 
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("fault", ["reset", "unreadable"])
-def test_a_fault_of_the_meter_costs_only_the_energy(node, devices, fault):
-    with running(Meter(node, devices, wraps_at=262143)) as meter:
+def test_a_fault_of_the_meter_costs_only_the_energy(node, powercap, fault):
+    with running(Meter(node, powercap, wraps_at=262143)) as meter:
         job = start(node, node.share, "echo; job spin 2.5", 1)
         job.stdout.readline()
         time.sleep(0.3)
