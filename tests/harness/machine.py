@@ -49,6 +49,13 @@ def uptime() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
+def node_seconds(*states: str) -> float:
+    """The time that all CPUs have spent in these states of /proc/stat."""
+    names = "cpu user nice system idle iowait irq softirq steal".split()
+    ticks = dict(zip(names, read("/proc/stat").split()))
+    return sum(int(ticks[state]) for state in states) / os.sysconf("SC_CLK_TCK")
+
+
 def cpu_set(text: str) -> set[int]:
     ranges = [part.split("-") for part in text.strip().split(",") if part]
     return {cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)}

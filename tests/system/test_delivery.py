@@ -11,7 +11,7 @@ import time
 import pytest
 from pytest import approx
 
-from harness.machine import CGROUPS, HELPERS, V2, cpu_seconds_in, kill, read, run, until, uptime
+from harness.machine import CGROUPS, HELPERS, V2, cpu_seconds_in, kill, node_seconds, run, until, uptime
 from harness.zoo import MIB, outcome, start
 
 
@@ -138,9 +138,7 @@ def powercap(devices):
 
 def node_cpu_seconds():
     """Interrupts count, which no cgroup may show. Waiting for a disk and a hypervisor's time do not."""
-    now, ticks = uptime(), read("/proc/stat").split()
-    idle, iowait, steal = (int(ticks[field]) / os.sysconf("SC_CLK_TCK") for field in (4, 5, 8))
-    return os.cpu_count() * now - idle - iowait - steal
+    return os.cpu_count() * uptime() - node_seconds("idle", "iowait", "steal")
 
 
 class Meter(threading.Thread):
