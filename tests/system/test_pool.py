@@ -33,7 +33,9 @@ def pool(needs, packages):
             pool(f"{EXAMPLES}/htcondor-node/install", "--containers-only")  # it has no cgroups of its own
             until(lambda: pool.machine().get("RunslotOpen"), limit=60, pause=0.5)
             yield pool
-            assert "Caught signal" not in (pool.root / "var/log/condor/StartLog").read_text()
+            for log in "StartLog", "SchedLog":
+                crash = (pool.root / "var/log/condor" / log).read_text().partition("Caught signal")[2]
+                assert not crash, f"{log} shows a crash by signal{crash[:2000]}"
         finally:
             pool.close()
 
@@ -357,13 +359,18 @@ def test_no_figure_of_ours_bills_less_than_htcondor_would(pool):
     (pool.folder / "rank").write_text(RANK)
     (pool.folder / "rank").chmod(0o755)
     pool("install", "-d", "-o", "alice", "/run/ranks")  # each job has a /tmp of its own
+    # The dedicated scheduler of HTCondor 23.9 can crash if it has two jobs waiting, or a partitionable slot to claim.
     parallel = (f"{PLAIN}{EARLY_FIGURES}universe = parallel\nmachine_count = 2\nexecutable = rank\n"
+                'requirements = TARGET.SlotType == "Static"\n'
                 'transfer_input_files = job\n+ParallelShutdownPolicy = "WAIT_FOR_ALL"\naccounting_group = ranks')
     with site_config(pool, DEDICATED):
         pool("condor_reconfig")
         until(lambda: "DedicatedScheduler" in pool.machine(), pause=0.5)
-        clusters = [pool.submit(["1 burn 3.5 sleep 6"], f"{PLAIN}{EARLY_FIGURES}+MachineAttrApelScaling0 = 1.5"),
-                    *(pool.submit([f"1 {late}"], parallel) for late in (1, 0))]
+        clusters = [pool.submit(["1 burn 3.5 sleep 6"], f"{PLAIN}{EARLY_FIGURES}+MachineAttrApelScaling0 = 1.5\n"
+                                'requirements = TARGET.SlotType != "Static"')]
+        for late in 1, 0:
+            clusters.append(pool.submit([f"1 {late}"], parallel))
+            pool.history(clusters[-1], 1)
         ads = [pool.history(cluster, 1)[0] for cluster in clusters]
     lines = {line[0]: line for line in apel_lines(pool)}
     # HTCondor rounds each rank's user and system time down.
