@@ -10,8 +10,9 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from harness.docker import Docker
-from harness.machine import CPUS, HELPERS, IN_GUEST, IN_WORKER, SOURCE, V2, cpu_list, node_seconds, run, uptime
+from harness.machine import CPUS, HELPERS, IN_GUEST, IN_WORKER, SOURCE, V2, cpu_list, run
 from harness.node import Node
+from harness.noise import NOISY, Noise, wait_for_quiet
 
 # The first is for tests that do not say. crun takes cgroup v2 only.
 GUEST_NODES = ["crun+systemd", "crun"] if V2 else ["runc+systemd"]
@@ -54,20 +55,21 @@ def pytest_runtest_makereport():
 
 
 def pytest_runtest_protocol(item, nextitem):
-    """A test that needs every CPU proves nothing by failing while a hypervisor steals them. It is repeated at
+    """A test that needs every CPU proves nothing by failing while something else takes them. It is repeated at
     most twice, and only then."""
     if not item.get_closest_marker("alone"):
         return None
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     for repeats_left in 2, 1, 0:
-        began, stolen = uptime(), node_seconds("steal")
+        noise = Noise()
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
-        share = (node_seconds("steal") - stolen) / (uptime() - began) / os.cpu_count()
+        share = noise.share()
         failed = [report for report in reports if report.failed and report.when == "call"]
-        if not failed or share < 0.02 or not repeats_left:
+        if not failed or share < NOISY or not repeats_left:
             break
         cause = failed[0].longreprtext.partition("\nE ")[2].partition("\n")[0].strip()
-        REPEATED.append(f"REPEATED {item.nodeid}, which failed with {share:.0%} of the CPU time stolen: {cause}")
+        REPEATED.append(f"REPEATED {item.nodeid}, which failed with {share:.0%} of the CPU time taken: {cause}")
+        wait_for_quiet()
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)

@@ -161,8 +161,8 @@ def test_the_nodes_time_is_divided_as_it_was_used(node, load):
         "backfill": {"backfill": 1.5, "owned_idle": 0}, "strangers": {"strangers": 1},
         "owned_idle": {"owned_idle": 1.5},
         "borrowed": {"borrowed": 1}}[load]
-    assert now == approx(expected, abs=0.2) and sum(now.values()) == approx(len(CPUS), rel=0.01)
+    assert now == approx(expected, abs=0.2) and sum(now.values()) == approx(len(CPUS), rel=0.01), str(now)
     if brief:
         expected["borrowed"] = brief["cpu"]["seconds"] / (ended - began)
         expected["unowned"] += 1 - expected["borrowed"]
-    assert cores == approx(expected, abs=0.15) and sum(cores.values()) == approx(len(CPUS), rel=0.01)
+    assert cores == approx(expected, abs=0.15) and sum(cores.values()) == approx(len(CPUS), rel=0.01), str(cores)
