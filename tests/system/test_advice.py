@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from harness.machine import BIN, CPUS, HELPERS, IN_GUEST, V2, run, until, uptime
+from harness.machine import BIN, CPUS, HELPERS, IN_GUEST, V2, read, run, until, uptime
 from harness.zoo import CASES, MIB, ZOO, follow, inject, outcome, start, stock
 
 
@@ -33,14 +33,21 @@ def marks_of(name):
     return [pytest.mark.heavy] + (on_v2 if name in ON_V2 else [pytest.mark.thorough] * (name not in EVERYDAY))
 
 
+def huge_pages_mib():
+    """All that the node's processes have ever been given. cgroup v1 cannot tell which were the job's."""
+    return 0 if V2 else 2 * int(dict(map(str.split, read("/proc/vmstat").splitlines())).get("thp_fault_alloc", 0))
+
+
 @pytest.mark.parametrize("name", [pytest.param(name, marks=marks_of(name)) for name in ZOO])
 def test_a_job_that_follows_its_advice_is_neither_killed_nor_short_of_memory(node, folder, name):
+    before = huge_pages_mib()
     first, told = follow(node, folder, ZOO[name], 2)
+    unsure = huge_pages_mib() - before if name == "streamer" else 0
     assert (first["exit_code"], told["exit_code"], told["memory"]["oom_kills"]) == (0, 0, 0)
     assert told["cause"] != "memory" and told["memory"]["verdict"] != "tight"
     advised = first["advice"]["memory_bytes"] / MIB
     if (need := ZOO[name].need) and first["wall_seconds"] >= 2:
-        assert need <= advised <= 2 * need
+        assert need <= advised <= 2 * (need + unsure), str(first)
     assert advised >= {"rereader": 400, "rereader-warm": 400, "writer-spike": 300}.get(name, 0)
     if name in ("two-threads", "in-step", "late-team"):
         assert first["advice"]["cpus"] == 2

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from harness.machine import HELPERS, until
+from harness.machine import HELPERS, node_seconds, until
 from harness.node import captured_spec, findings
 
 OWN_RULE = {"names": ["perf_event_open", "acct"], "action": "SCMP_ACT_LOG"}
@@ -76,9 +76,11 @@ def test_only_deny_jobs_are_counted_and_only_when_asked(node):
     assert not set(node.helpers("monitor")) & set(holders(node))
     assert node.record(plain.delete().id)["counters"] is None
     node.configure(perf={"count": ["task-clock", "page-faults", "instructions"], "allow": ["self"]})
+    before = node_seconds("steal")
     record = node.start("allocate 8 burn 1", shares=100).finish()
-    counters = record["counters"]
-    assert counters["task-clock"]["count"] / 1e9 == pytest.approx(record["cpu"]["seconds"], rel=0.2)
+    stolen = node_seconds("steal") - before  # task-clock runs on while a hypervisor has the CPU
+    counters, seconds = record["counters"], record["cpu"]["seconds"]
+    assert 0.8 * seconds <= counters["task-clock"]["count"] / 1e9 <= 1.2 * seconds + stolen
     assert counters["page-faults"]["count"] > 0 and counters["page-faults"]["coverage"] == 1
     assert (counters["instructions"] is None) == ("no hardware events" in node.cli("counters").stdout)
     assert node.start("", env=["RUNSLOT_PERF=self"]).finish()["counters"] is None
