@@ -118,6 +118,8 @@ def test_grants_follow_the_topology_and_survive_a_reload(docker):
 
 
 @pytest.mark.everywhere
+@pytest.mark.thorough
+@pytest.mark.host
 @pytest.mark.parametrize("live_restore", [True, False])
 def test_the_engine_can_die(docker, live_restore):
     node = docker.node

@@ -97,6 +97,7 @@ def stock_podman(node):
 
 
 @pytest.mark.guest("crun+systemd")
+@pytest.mark.thorough
 def test_podman_still_builds(stock_podman, node):
     (node.folder / "Containerfile").write_text('FROM scratch\nCOPY rootfs /\nRUN ["/bin/job", "cpus"]\n')
     (node.folder / ".containerignore").write_text("images\nruns\n")

@@ -630,6 +630,7 @@ def test_elastic_jobs_of_both_kinds_lend_through_a_reload(worker):
     assert (read(envelope / "cpu.weight"), read(envelope / "cpuset.cpus.effective")) == ("1\n", "6-7\n")
 
 
+@pytest.mark.thorough
 def test_jobs_in_backfill_slots_own_nothing_whatever_they_claim(worker):
     slots = "".join(f"NUM_SLOTS_TYPE_{n} = 1\nSLOT_TYPE_{n} = 100%\nSLOT_TYPE_{n}_PARTITIONABLE = true\n"
                     for n in (1, 2))
