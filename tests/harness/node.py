@@ -228,6 +228,15 @@ class Container:
         self.call("start")
         return self
 
+    def pause(self) -> "Container":
+        """On cgroup v1, runc gives up on about one busy job in a hundred, also without us, and leaves it running."""
+        for _ in range(5):
+            result = self.call("pause", check=False)
+            if V2 or 'msg="unable to freeze"' not in result.stderr:
+                break
+        assert result.returncode == 0, result.stderr
+        return self
+
     def wait(self) -> "Container":
         assert wait_for_exit(self.pid, 120)
         return self

@@ -75,7 +75,7 @@ def test_only_the_time_on_cpus_that_it_owned_and_could_use_counts(node, stranger
     job.update(cpu={"cpus": str(CPUS[1])})
     burn(0.7, 0)
     burn(0.5, 1)
-    job.call("pause")
+    job.pause()
     burn(0.7, 1)
     job.call("resume")
     assert foreign_seconds(job) == approx(1, abs=0.2)

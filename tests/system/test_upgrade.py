@@ -30,8 +30,7 @@ def test_its_jobs_are_left_alone_and_no_other_is_admitted_until_they_end(node):
     assert "another release of runslot" in node.bundle(shares=100).refusal()
     assert "another release" in node.summary()["fault"] and node.metrics()["node_healthy"] == 0
     assert node.cli("exclusive", "--", "true", check=False).returncode == 125
-    for verb in "pause", "resume":
-        old.call(verb)
+    old.pause().call("resume")
     assert "began" in created.start().wait().found() and old.cpus() == cpus
     created.call("delete")
     assert before.items() <= files().items()

@@ -82,7 +82,7 @@ def test_exec_counts(node):
 @pytest.mark.everywhere
 def test_a_pause_is_suspension(node):
     job = node.start("await /share/go burn 0.5 report", shares=100)
-    job.call("pause")
+    job.pause()
     paused = uptime()
     time.sleep(1.2)  # its monitor checks once a second
     assert job.live()["state"] == "paused"

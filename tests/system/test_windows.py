@@ -168,7 +168,7 @@ def test_run_waits_for_the_window(node, window):
 
 def test_a_users_pause_outlasts_the_window(node, window):
     before, during = node.start("spin 600", shares=100), node.start("spin 600", shares=100)
-    before.call("pause")
+    before.pause()
     frozen = window("--freeze").opened()
     during.call("pause")
     frozen.end()
