@@ -107,10 +107,10 @@ class Report {
     if (measured_by.is_null() || lookup(record_, "wall_seconds").is_null()) return {};
     const Json& starts = lookup(record_, "job/starts");
     const bool live = measured_by == "runslot" && lookup(record_, "status") == "running";
-    return {measured_by == "runslot"
-                ? "runslot's"
+    return {measured_by == "runslot" ? "runslot's"
+            : lookup(record_, "job/parallel") == true
+                ? "HTCondor's own, with the CPU time that was reported, which may lack some ranks"
                 : "HTCondor's own, which miss the last seconds and brief peaks",
-            lookup(record_, "job/parallel") == true ? "and may lack some ranks" : "",
             starts > 1 ? fmt::format("of the last of its {} runs only", asText(starts)) : "",
             live ? "as of " + asLocalTime(lookup(record_, "recorded")) : ""};
   }

@@ -1,5 +1,7 @@
 #include "core/base/sockets.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
@@ -41,6 +43,22 @@ std::optional<Connection> acceptConnection(const UniqueFd& listener) {
   if (::getsockopt(connection.socket.get(), SOL_SOCKET, SO_PEERCRED, &connection.peer, &size) != 0)
     return std::nullopt;
   return connection;
+}
+
+UniqueFd connectToLoopback(bool is_ipv6, std::uint16_t port) {
+  UniqueFd socket(::socket(is_ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const timeval limit{.tv_usec = 100'000};
+  const int on = 1;
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  const auto reaches = [&](const auto& address) {
+    return ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) ==
+           0;
+  };
+  if (!(is_ipv6 ? reaches(sockaddr_in6{AF_INET6, htons(port), 0, in6addr_loopback})
+                : reaches(sockaddr_in{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}})))
+    throwErrno("connect to", fmt::format("the local port {}", port));
+  return socket;
 }
 
 std::array<UniqueFd, 2> socketPair(int type) {

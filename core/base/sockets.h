@@ -8,12 +8,12 @@
 #include "core/base/fd.h"
 #include "core/base/text.h"
 
-// Local sockets that carry whole messages.
+// Sockets between the processes of one host.
 namespace runslot {
 
 inline constexpr int kLongestBacklog = 128;
 
-// Any user may connect. A file of that name is replaced.
+// It carries whole messages, and any user may connect. A file of that name is replaced.
 [[nodiscard]] UniqueFd listenAt(const Path& file);
 
 struct Connection {
@@ -23,6 +23,9 @@ struct Connection {
 
 // Never waits.
 [[nodiscard]] std::optional<Connection> acceptConnection(const UniqueFd& listener);
+
+// A TCP connection that sends each write at once. Throws if nothing takes it within 0.1 s.
+[[nodiscard]] UniqueFd connectToLoopback(bool is_ipv6, std::uint16_t port);
 
 [[nodiscard]] std::array<UniqueFd, 2> socketPair(int type = SOCK_STREAM);
 

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "core/condor/packed_record.h"
+#include "core/condor/ranks.h"
 #include "core/usage/delivery.h"
 
 namespace runslot {
@@ -91,7 +92,7 @@ std::string adLines(const Json& attributes) {
 bool isSlotName(std::string_view name) { return name.size() < 64 && isPlainWord(name); }
 
 Strings usageMetrics() {
-  Strings names;
+  Strings names(kRanksMetrics.begin(), kRanksMetrics.end());
   for (const auto name : {kReceiptMetric, kTimeMetric, kRecordMetric, kFinalMetric, kCauseMetric,
                           kAdvisedMemoryMetric, kGpuBusyMetric, kGpuIdleMetric, kGpuMemoryMetric})
     names.emplace_back(name);

@@ -2,6 +2,7 @@
 
 #include "core/condor/identity.h"
 #include "core/condor/packed_record.h"
+#include "core/condor/ranks.h"
 #include "core/usage/diagnosis.h"
 #include "core/usage/figure.h"
 
@@ -15,7 +16,6 @@ constexpr std::array<std::string_view, 8> kQueueStates{"",          "idle", "run
                                                        "completed", "held", "running", "suspended"};
 constexpr int kHeldStatus = 5;
 constexpr int kHeldForMemory = 34;
-constexpr int kParallelUniverse = 11;
 constexpr std::size_t kLongestName = 256;
 // HTCondor's CPU time has a container's set-up in it. So much above our final one is no more.
 constexpr double kSetUpSeconds = 0.5;
@@ -48,10 +48,6 @@ bool isOnANode(const JobAd& ad) {
   return !ad.number(Attribute::epoch_written) &&
          (queueStateOf(ad) == "running" || queueStateOf(ad) == "suspended");
 }
-
-// Such a job's ad has our figures of its first rank alone. HTCondor's CPU time is that of all ranks
-// only until the first one reports again, which overwrites the sum.
-bool isParallel(const JobAd& ad) { return ad.number(Attribute::universe) == kParallelUniverse; }
 
 // A CPU time that may lack some ranks would make a busy job look idle.
 void setAverageCpus(const JobAd& ad, Record& record) {
@@ -162,6 +158,15 @@ Record::Cpu singleCpuFigures(const JobAd& ad) {
           .peak = ad.number(Attribute::our_peak)};
 }
 
+// A parallel job's record is that of its first rank alone, so the sum over its ranks goes first.
+Record::Cpu ourCpuTime(const JobAd& ad, const std::optional<Record>& sent) {
+  const Figure user = ad.number(Attribute::ranks_user_cpu);
+  const Figure system = ad.number(Attribute::ranks_system_cpu);
+  if (user && system) return {rounded(*user + *system, 1e6), user, system};
+  if (sent) return sent->cpu;
+  return oursAreOfLatestRun(ad) ? singleCpuFigures(ad) : Record::Cpu{};
+}
+
 void takeSingleFigures(const JobAd& ad, Record& record) {
   record.cpu = singleCpuFigures(ad);
   record.cpu.efficiency = rounded(quotient(record.cpu.average, record.grant.cpus));
@@ -255,6 +260,8 @@ std::optional<std::string> JobAd::text(JobAttribute name) const {
 
 bool JobAd::isTrue(JobAttribute name) const { return sameWord(value(name), "true"); }
 
+bool isParallel(const JobAd& ad) { return ad.number(Attribute::universe) == kParallelUniverse; }
+
 Json recordOfAd(const JobAd& ad, Nanos now_since_epoch) {
   const bool current = oursAreOfLatestRun(ad);
   const auto sent = unpackRecord(current ? ad.text(Attribute::our_record).value_or("") : "");
@@ -262,11 +269,7 @@ Json recordOfAd(const JobAd& ad, Nanos now_since_epoch) {
   const bool whole = sent && (sent->ended || isOnANode(ad)) && !isParallel(ad);
   Record record = whole ? *sent : condorsRecord(ad, now_since_epoch);
   if (whole && record.ended) record.status = Status::finished;
-  const bool is_ours = takeCpuTime(ad,
-                                   sent      ? sent->cpu
-                                   : current ? singleCpuFigures(ad)
-                                             : Record::Cpu{},
-                                   record);
+  const bool is_ours = takeCpuTime(ad, ourCpuTime(ad, sent), record);
   const bool partly = is_ours && !sent && !isParallel(ad);
   if (partly) takeSingleFigures(ad, record);
   if (!whole && !isParallel(ad) && (partly || record.activeSeconds() >= kShortestJudgedRun))

@@ -53,7 +53,9 @@ enum class JobAttribute {
   our_average,
   our_peak,
   our_suspended,
-  our_memory_peak
+  our_memory_peak,
+  ranks_user_cpu,
+  ranks_system_cpu
 };
 constexpr auto namesOf(JobAttribute /*tag*/) {
   return nameList(
@@ -67,7 +69,8 @@ constexpr auto namesOf(JobAttribute /*tag*/) {
       "CumulativeRemoteSysCpu", "ImageSize_RAW", "RunslotApelScale", "RunslotRecordUsage",
       "RunslotTimeUsage", "RunslotFinalUsage", "RunslotCpuSecondsUsage",
       "RunslotUserCpuSecondsUsage", "RunslotSysCpuSecondsUsage", "RunslotAverageCpusUsage",
-      "RunslotPeakCpusUsage", "RunslotSuspendedSecondsUsage", "RunslotMemoryPeakBytesUsage");
+      "RunslotPeakCpusUsage", "RunslotSuspendedSecondsUsage", "RunslotMemoryPeakBytesUsage",
+      "RunslotRanksUserCpuSecondsUsage", "RunslotRanksSysCpuSecondsUsage");
 }
 
 // Their values as `condor_q -long` prints them. One that is missing, is an expression or has
@@ -89,6 +92,9 @@ class JobAd {
   std::array<std::string, namesOf(JobAttribute{}).size()> values_;
   bool empty_ = true;
 };
+
+// Whether it is of the parallel universe. The sums over its ranks are expressions.
+[[nodiscard]] bool isParallel(const JobAd& ad);
 
 // The record of the job's latest run, with the fields that docs/record.md gives for --pool.
 [[nodiscard]] Json recordOfAd(const JobAd& ad, Nanos now_since_epoch);

@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/base/files.h"
+#include "core/base/sockets.h"
 #include "core/condor/ads.h"
 #include "core/condor/identity.h"
 
@@ -51,6 +52,11 @@ std::string Sandbox::read(const Path& name) const {
   } catch (const Error&) {
     return "";
   }
+}
+
+UniqueFd Sandbox::connect(bool is_ipv6, std::uint16_t port) const {
+  const AsUser user(uid, gid);
+  return connectToLoopback(is_ipv6, port);
 }
 
 std::string Sandbox::readUpdateAd() const {

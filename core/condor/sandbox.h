@@ -13,6 +13,9 @@ struct Sandbox {
   // Empty if it cannot be read.
   [[nodiscard]] std::string read(const Path& name) const;
 
+  // To a local port that one of those files names. The socket is the user's, also to a firewall.
+  [[nodiscard]] UniqueFd connect(bool is_ipv6, std::uint16_t port) const;
+
   // The file from which the starter takes the usage that it reports.
   [[nodiscard]] std::string readUpdateAd() const;
   // Puts these lines in it, in the place of all but other monitors' usage.

@@ -108,13 +108,26 @@ void Schedds::readRecords(const std::string& schedd, Strings argv,
 void Schedds::readAds(const std::string& schedd, Strings argv,
                       const std::function<void(JobAd)>& visit, const std::string& apel_scale) {
   const std::string whom = fmt::format("the schedd {}", schedd);
-  JobAd ad;
   bool damaged = false;
-  call(whom, withWords(std::move(argv), formatFor(apel_scale)), [&](std::string_view line) {
-    damaged = damaged || trim(line).starts_with("*** Warning");
-    if (!line.empty()) return ad.takeLine(line);
-    if (!ad.empty()) visit(std::exchange(ad, {}));
+  const auto read = [&](const std::string& scale, const std::function<void(JobAd)>& take) {
+    JobAd ad;
+    return call(whom, withWords(argv, formatFor(scale)), [&](std::string_view line) {
+      damaged = damaged || trim(line).starts_with("*** Warning");
+      if (!line.empty()) return ad.takeLine(line);
+      if (!ad.empty()) take(std::exchange(ad, {}));
+    });
+  };
+  // Only the ads of parallel jobs need the slower format, so they get a reading of their own.
+  bool has_parallel = false;
+  const bool answered = read(apel_scale, [&](JobAd ad) {
+    if (!apel_scale.empty() || !isParallel(ad)) return visit(std::move(ad));
+    has_parallel = true;
   });
+  if (answered && has_parallel) {
+    read("undefined", [&](JobAd ad) {
+      if (isParallel(ad)) visit(std::move(ad));
+    });
+  }
   if (damaged) {
     gaps_.push_back(
         fmt::format("the history of {} has damaged ads; `condor_history` shows where", whom));

@@ -219,6 +219,7 @@ void Supervisor::publish(Nanos time) {
   Run run = run_;
   run.grant = dir_.loadGrant(run.key).value_or(run.grant);
   const Record record = recordSoFar(run, gauges_->addedTo({}, run));
+  cpu_so_far_ = record.cpu;
   if (reports_.due(time))
     attempt("report a job's usage", [&] { kindOf(run).report(dir_, run, record); });
   // A replacement leaves the samples of the supervisor before it.

@@ -41,6 +41,8 @@ class Supervisor {
   // Reads the run again, if another process has changed it.
   void reload();
 
+  // Of a job that still runs, as of its last live record. That is made every ten seconds.
+  [[nodiscard]] const Record::Cpu& cpuSoFar() const { return cpu_so_far_; }
   // All that it knows of a job whose processes have ended, given what is known of the end.
   [[nodiscard]] Watched lastFigures(Watched end);
 
@@ -77,6 +79,7 @@ class Supervisor {
   std::optional<Gauges> gauges_;
   std::optional<Broker> broker_;  // for an elastic job
   CpuSet affinity_;
+  Record::Cpu cpu_so_far_;
   Nanos next_tick_ = Nanos::max();
   Every live_{10s};
   Every reports_{30s};

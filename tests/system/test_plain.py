@@ -115,7 +115,7 @@ def site_setting(text):
     file = Path("/etc/condor/config.d/50-site.conf")
     file.write_text(text)
     try:
-        yield
+        yield file
     finally:
         file.unlink()
 
@@ -694,3 +694,73 @@ def test_slots_with_a_prefix_and_more_cpus_than_a_weight_can_say(worker):
     assert [(record["grant"]["shares"], record["job"]["slot"][:5], record["job"]["delivered"])
             for record in records] == [(15000, "gpu1_", True)] * 2 + [(100, "gpu1_", True)]
     assert [record["grant"]["cpus"] for record in records[:2]] == [8, 8]
+
+
+# The dedicated scheduler of HTCondor 23.9 can crash if it has two jobs waiting, or a partitionable slot to claim.
+DEDICATED = ('DedicatedScheduler = "DedicatedScheduler@$(FULL_HOSTNAME)"\n'
+             "STARTD_ATTRS = $(STARTD_ATTRS) DedicatedScheduler\n"
+             "NUM_SLOTS_TYPE_1 = 2\nSLOT_TYPE_1 = cpus=1\nSLOT_TYPE_1_PARTITIONABLE = false\n")
+PARALLEL = "universe = parallel\nmachine_count = 2\n"
+
+
+@contextlib.contextmanager
+def dedicated_slots():
+    with site_setting(DEDICATED) as file:
+        run("condor_restart", "-fast", "-daemon", "startd")
+        ready = "RunslotOpen && isString(DedicatedScheduler)"
+        until(lambda: len(ads("condor_status", "-constraint", ready)) == 2, pause=1)
+        yield file
+
+
+def has_reported(job, seconds):
+    return run("condor_q", job.id, "-af", f"sum(RunslotRank1) >= {seconds}").stdout == "true\n"
+
+
+@pytest.mark.parametrize("late, policy", [(0, "WAIT_FOR_ALL"),
+                                          pytest.param(1, "WAIT_FOR_ALL", marks=pytest.mark.thorough),
+                                          pytest.param(0, "WAIT_FOR_NODE0", marks=pytest.mark.thorough)])
+def test_a_parallel_job_has_the_cpu_time_of_all_its_ranks(worker, late, policy):
+    """Under HTCondor's default policy, rank 0's exit ends the job, and the other rank is killed."""
+    go, rest = worker.signal_file(), "" if policy == "WAIT_FOR_ALL" else "sleep 600"
+    rank = worker.script(f"[ $_CONDOR_PROCNO = {late} ] && rest='await {go}' || rest='{rest}'\n"
+                         f"exec {JOB} burn $((2 + 4 * _CONDOR_PROCNO)) $rest")
+    with dedicated_slots():
+        (job,) = worker.submit(f'x\nexecutable = {rank}\n{PARALLEL}+ParallelShutdownPolicy = "{policy}"')
+        if rest:
+            until(lambda: has_reported(job, 6), pause=1)
+        else:
+            job.records()
+        go.touch()
+        ranks = sum(record["cpu"]["seconds"] for record in job.records(2))
+        until(lambda: ads("condor_history", job.id), pause=1)
+
+    record = job.in_pool()
+    assert ranks == approx(8, abs=1)
+    assert (record["cpu"]["seconds"], record["grant"]["cpus"]) == (approx(ranks, abs=0.1 if rest else 0.001), 2)
+    row = run("condor_history", job.id, "-print-format", SOURCE / "examples/htcondor-node/accounting.cpf").stdout
+    assert sum(map(float, row.split()[-2:])) == approx(record["cpu"]["seconds"], abs=0.002)
+    remote = run("condor_history", "-name", run("condor_status", "-schedd", "-af", "Name").stdout.strip(), job.id,
+                 "-af", "RunslotRanksUserCpuSecondsUsage").stdout
+    assert float(remote) == approx(record["cpu"]["user_seconds"], abs=0.001)
+    lines = run("runslot", "history", "--pool", "--apel").stdout.splitlines()
+    (line,) = [line.split("|") for line in lines if f"#{job.id}#" in line]
+    assert (int(line[3]) + int(line[4]), line[9]) == (round(record["cpu"]["seconds"]), "2")
+
+
+@pytest.mark.thorough
+def test_a_rank_that_does_not_report_counts_nothing_of_an_earlier_run(worker):
+    go = worker.signal_file()
+    rank = worker.script(f"exec {JOB} burn $((1 + 4 * _CONDOR_PROCNO)) await {go}")
+    with dedicated_slots() as settings:
+        (job,) = worker.submit(f"x\nexecutable = {rank}\n{PARALLEL}")
+        until(lambda: has_reported(job, 5), pause=1)
+        run("condor_hold", job.id)
+        job.records(2)
+        settings.write_text(f"{DEDICATED}ENABLE_CHIRP = false\n")
+        go.touch()
+        run("condor_release", job.id)
+        until(lambda: ads("condor_history", job.id), pause=1)
+    total = "RunslotRanksUserCpuSecondsUsage + RunslotRanksSysCpuSecondsUsage"
+    starts, ranks, first = run("condor_history", job.id, "-af", "NumShadowStarts", total,
+                               "RunslotCpuSecondsUsage").stdout.split()
+    assert (starts, float(ranks)) == ("2", approx(float(first), abs=0.001))

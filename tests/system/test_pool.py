@@ -355,7 +355,7 @@ exec ./job burn $((1 + 2 * _CONDOR_PROCNO)).5 sleep 6
 
 
 def test_no_figure_of_ours_bills_less_than_htcondor_would(pool):
-    """One job has missed its last handover. Two are parallel, and HTCondor loses the sum if rank 0 reports last."""
+    """One job has missed its last handover. Two are parallel without runslot, so rank 0 can overwrite the sum."""
     (pool.folder / "rank").write_text(RANK)
     (pool.folder / "rank").chmod(0o755)
     pool("install", "-d", "-o", "alice", "/run/ranks")  # each job has a /tmp of its own

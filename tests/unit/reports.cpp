@@ -210,6 +210,18 @@ TEST(JobAd, NeverHasLessCpuTimeThanEitherSource) {
   EXPECT_EQ(parallel["advice"]["cpus"], 2);
 }
 
+TEST(JobAd, TakesTheSumOverRanksUnlessHTCondorHasMore) {
+  const auto seconds = [](const char* more) {
+    return recordOfLines(fmt::format("JobUniverse = 11\nRunslotRanksUserCpuSecondsUsage = 400.5\n"
+                                     "RunslotRanksSysCpuSecondsUsage = 2\n{}",
+                                     more),
+                         endedRecord())["cpu"]["seconds"];
+  };
+  EXPECT_EQ(seconds(""), 402.5);
+  EXPECT_EQ(seconds("RemoteUserCpu = 490"), 500);
+  EXPECT_EQ(seconds("RunslotRanksUserCpuSecondsUsage = undefined"), 100);
+}
+
 TEST(JobAd, NoRunOfAParallelJobHasAnEfficiency) {
   const auto runs = runsOfJob(
       adOfLines("JobUniverse = 11\nMaxHosts = 3\nNumShadowStarts = 2\nRemoteWallClockTime = 420\n"

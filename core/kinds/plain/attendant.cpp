@@ -13,6 +13,7 @@
 #include "core/kernel/tracer.h"
 #include "core/kinds/plain/admission.h"
 #include "core/kinds/plain/job_socket.h"
+#include "core/kinds/plain/rank_reporter.h"
 #include "core/kinds/plain/slot_query.h"
 #include "core/kinds/plain/trust.h"
 #include "core/repair/intake.h"
@@ -72,6 +73,7 @@ class StarterAttendant : public Attendant {
     const Handover handover = run.details.get<PlainDetails>().handover;
     if (starter_.process.alive()) traceStarter(handover.uid, handover.gid, handover.patience > 0s);
     if (!run.job.id) slot_.begin();
+    beginRankReports();
     attendToEnd();
   }
 
@@ -121,6 +123,8 @@ class StarterAttendant : public Attendant {
         letGo(child);
     }
     holdOrRequeue();
+    if (rank_reporter_ && rank_reporter_->isDue() && !last_figures_)
+      rank_reporter_->report(supervisor_.cpuSoFar());
   }
 
  private:
@@ -223,6 +227,7 @@ class StarterAttendant : public Attendant {
       traceStarter(child.peer.uid, child.peer.gid, !is_off && config_.condor_wait > 0s);
       admitPlainJob(source_, config_, starter_, child, slot_.answer(), supervisor_);
       decided_ = true;
+      beginRankReports();
       if (run() != nullptr && run()->phase == Phase::waiting) slot_.begin();
     }
     child.stage = Child::Stage::waiting;
@@ -234,6 +239,15 @@ class StarterAttendant : public Attendant {
     ::chmod(starter_.socket().c_str(), 0600);
     if (holds_exits && !tracer_)
       attempt("hold back a job's exit", [&] { tracer_.emplace(starter_.process.pid); });
+  }
+
+  void beginRankReports() {
+    if (run() == nullptr) return;
+    const PlainDetails details = run()->details;
+    if (details.rank && details.rank->number > 0) {
+      attempt("report a rank's CPU time",
+              [&] { rank_reporter_.emplace(*details.rank, details.sandbox()); });
+    }
   }
 
   static bool answer(const Child& child, const std::string& words) {
@@ -351,6 +365,9 @@ class StarterAttendant : public Attendant {
     if (!supervisor_.send(event::Exited{supervisor_.lastFigures(exit)}) || !run()->start) return;
     const Record& record = run()->record.value();
     last_figures_ = usageLines(record, now().since_epoch, newReceipt());
+    if (const auto rank = run()->details.get<PlainDetails>().rank; rank && rank->number == 0)
+      *last_figures_ += ranksSumLines(*rank, record.cpu, now().since_epoch);
+    if (rank_reporter_) rank_reporter_->report(record.cpu);
     delivery_ = {.written = in_time, .oom_killed = record.memory.oom_kills > 0U};
     writeLastFigures();
   }
@@ -377,6 +394,7 @@ class StarterAttendant : public Attendant {
   Nanos resting_until_{};
   UniqueFd perf_calls_;
   std::optional<ChildExitTracer> tracer_;
+  std::optional<RankReporter> rank_reporter_;
   std::list<Child> children_;
   bool decided_ = false;  // the job has been let in, with a run or without
 

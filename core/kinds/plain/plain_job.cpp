@@ -33,7 +33,7 @@ void requirePerfIsPossible(const Run& run) {
 
 }  // namespace
 
-RUNSLOT_JSON_DEFINE(PlainDetails, handover, kill_signals, hidden_from_startd);
+RUNSLOT_JSON_DEFINE(PlainDetails, handover, kill_signals, hidden_from_startd, rank);
 
 std::optional<std::string> leafOf(const Starter& starter, const Process& process) {
   const Cgroup& cgroup = starter.envelope.cgroup;
@@ -100,10 +100,12 @@ Run draftPlainJob(const Config& config, const Starter& starter, const ucred& fir
              !(Pool{}.visible() - isolatedCpus()).within(bound)) {
     request.resources.cpuset = bound;
   }
+  const std::string job_ad = sandbox.read(".job.ad");
   request.details = PlainDetails{
       .handover = {sandbox.scratch, first.uid, first.gid, now().since_epoch, config.condor_wait},
-      .kill_signals = killSignalsIn(sandbox.read(".job.ad")),
-      .hidden_from_startd = hidesScratch(starter.process)};
+      .kill_signals = killSignalsIn(job_ad),
+      .hidden_from_startd = hidesScratch(starter.process),
+      .rank = rankIn(job_ad)};
 
   if (config.policyFor(request.subject).mode == Mode::enforce) requireControllers(viewCgroups());
   Run run = draftRun(config, std::move(request));

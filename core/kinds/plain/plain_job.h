@@ -4,6 +4,7 @@
 
 #include "core/condor/handover.h"
 #include "core/condor/identity.h"
+#include "core/condor/ranks.h"
 #include "core/condor/sandbox.h"
 #include "core/kinds/plain/starter.h"
 #include "core/policy/config.h"
@@ -15,6 +16,7 @@ struct PlainDetails {
   Handover handover;
   std::uint64_t kill_signals = 0;   // by which its starter would end it; bit 0 is signal 1
   bool hidden_from_startd = false;  // its scratch folder is
+  std::optional<Rank> rank;         // in a parallel job
 
   [[nodiscard]] Sandbox sandbox() const { return {handover.scratch, handover.uid, handover.gid}; }
 };
