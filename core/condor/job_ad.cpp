@@ -77,6 +77,17 @@ bool wasHeldForMemory(const JobAd& ad) {
   return held && firstNumber(ad, Attribute::hold_code, Attribute::last_hold_code) == kHeldForMemory;
 }
 
+// The ad keeps the code or the signal of an earlier run that ended the other way.
+std::optional<int> exitCodeIn(const JobAd& ad) {
+  if (ad.isTrue(Attribute::exited_by_signal)) {
+    const Figure signal = ad.number(Attribute::exit_signal);
+    return signal > 0.0 && signal < 128.0 ? std::optional(128 + static_cast<int>(*signal))
+                                          : std::nullopt;
+  }
+  const Figure code = ad.number(Attribute::exit_code);
+  return code && code < 256.0 ? std::optional(static_cast<int>(*code)) : std::nullopt;
+}
+
 // What HTCondor itself knows of the run.
 Record condorsRecord(const JobAd& ad, Nanos now_since_epoch) {
   const Figure started = ad.number(Attribute::started);
@@ -105,12 +116,7 @@ Record condorsRecord(const JobAd& ad, Nanos now_since_epoch) {
     if (!record.wall_seconds && ranOnce(ad)) record.wall_seconds = ad.number(Attribute::wall);
     if (started && record.wall_seconds) record.ended = asTime(*started + *record.wall_seconds);
   }
-  if (queueStateOf(ad) == "completed") {
-    if (const auto code = ad.number(Attribute::exit_code); code && code < 256.0)
-      record.exit_code = static_cast<int>(*code);
-    if (const auto signal = ad.number(Attribute::exit_signal); signal > 0.0 && signal < 128.0)
-      record.exit_code = 128 + static_cast<int>(*signal);
-  }
+  if (queueStateOf(ad) == "completed") record.exit_code = exitCodeIn(ad);
   if (ranOnce(ad))
     record.suspended_seconds = std::min(ad.number(Attribute::suspended), record.wall_seconds);
   // HTCondor's figure is the highest of a few samples, and so no ground for a verdict.

@@ -763,4 +763,4 @@ def test_a_rank_that_does_not_report_counts_nothing_of_an_earlier_run(worker):
     total = "RunslotRanksUserCpuSecondsUsage + RunslotRanksSysCpuSecondsUsage"
     starts, ranks, first = run("condor_history", job.id, "-af", "NumShadowStarts", total,
                                "RunslotCpuSecondsUsage").stdout.split()
-    assert (starts, float(ranks)) == ("2", approx(float(first), abs=0.001))
+    assert (starts, float(ranks), job.in_pool()["exit_code"]) == ("2", approx(float(first), abs=0.001), 0)

@@ -194,6 +194,15 @@ TEST(JobAd, GivesHTCondorsFiguresWhereOursAreMissingOldOrUnfinished) {
   EXPECT_EQ(recordOfLines("LastHoldReasonCode = 34")["memory"]["verdict"], nullptr);
 }
 
+TEST(JobAd, TheWayThatAnEarlierRunEndedIsNotTheLastOnes) {
+  const auto exitCode = [](const char* by_signal) {
+    return recordOfLines(
+        fmt::format("ExitCode = 3\nExitSignal = 15\nExitBySignal = {}", by_signal))["exit_code"];
+  };
+  EXPECT_EQ(exitCode("false"), 3);
+  EXPECT_EQ(exitCode("true"), 143);
+}
+
 TEST(JobAd, NeverHasLessCpuTimeThanEitherSource) {
   Record early = endedRecord();
   early.ended.reset();
