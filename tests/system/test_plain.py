@@ -699,7 +699,8 @@ def test_slots_with_a_prefix_and_more_cpus_than_a_weight_can_say(worker):
 # The dedicated scheduler of HTCondor 23.9 can crash if it has two jobs waiting, or a partitionable slot to claim.
 DEDICATED = ('DedicatedScheduler = "DedicatedScheduler@$(FULL_HOSTNAME)"\n'
              "STARTD_ATTRS = $(STARTD_ATTRS) DedicatedScheduler\n"
-             "NUM_SLOTS_TYPE_1 = 2\nSLOT_TYPE_1 = cpus=1\nSLOT_TYPE_1_PARTITIONABLE = false\n")
+             "NUM_SLOTS_TYPE_1 = 2\nSLOT_TYPE_1 = cpus=1\nSLOT_TYPE_1_PARTITIONABLE = false\n"
+             "JOB_EPOCH_HISTORY = $(SPOOL)/epoch_history\n")
 PARALLEL = "universe = parallel\nmachine_count = 2\n"
 
 
@@ -748,19 +749,21 @@ def test_a_parallel_job_has_the_cpu_time_of_all_its_ranks(worker, late, policy):
 
 
 @pytest.mark.thorough
-def test_a_rank_that_does_not_report_counts_nothing_of_an_earlier_run(worker):
+def test_each_run_of_a_parallel_job_has_only_its_own_ranks(worker):
+    """In its second run, rank 1 cannot report, and the ad still has its report of the first."""
     go = worker.signal_file()
     rank = worker.script(f"exec {JOB} burn $((1 + 4 * _CONDOR_PROCNO)) await {go}")
     with dedicated_slots() as settings:
         (job,) = worker.submit(f"x\nexecutable = {rank}\n{PARALLEL}")
         until(lambda: has_reported(job, 5), pause=1)
+        assert job.in_pool()["job"]["state"] == "running"
         run("condor_hold", job.id)
-        job.records(2)
+        both = sum(record["cpu"]["seconds"] for record in job.records(2))
         settings.write_text(f"{DEDICATED}ENABLE_CHIRP = false\n")
         go.touch()
         run("condor_release", job.id)
-        until(lambda: ads("condor_history", job.id), pause=1)
-    total = "RunslotRanksUserCpuSecondsUsage + RunslotRanksSysCpuSecondsUsage"
-    starts, ranks, first = run("condor_history", job.id, "-af", "NumShadowStarts", total,
-                               "RunslotCpuSecondsUsage").stdout.split()
-    assert (starts, float(ranks), job.in_pool()["exit_code"]) == ("2", approx(float(first), abs=0.001), 0)
+        (ad,) = until(lambda: ads("condor_history", job.id), pause=1)
+        runs = {row["job"]["starts"]: row for row in rows("history", "--pool", "--job", job.id)}
+    assert {start: row["cpu"]["seconds"] for start, row in runs.items()} == {
+        1: approx(both, abs=0.3), 2: approx(ad["RunslotCpuSecondsUsage"], abs=0.001)}
+    assert runs[2]["exit_code"] == 0
