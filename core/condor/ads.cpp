@@ -8,7 +8,6 @@
 #include <cstring>
 
 #include "core/condor/packed_record.h"
-#include "core/condor/ranks.h"
 #include "core/usage/delivery.h"
 
 namespace runslot {

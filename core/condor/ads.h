@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,10 @@ namespace runslot {
 
 // "slot1" or "slot1_12", with whatever prefix the site chose.
 [[nodiscard]] bool isSlotName(std::string_view name);
+
+// The user and the system time of all ranks of a parallel job.
+inline constexpr std::array<std::string_view, 2> kRanksMetrics{"RunslotRanksUserCpuSeconds",
+                                                               "RunslotRanksSysCpuSeconds"};
 
 // The metrics that the startd must be told of. The job's ad gets each with "Usage" appended.
 [[nodiscard]] Strings usageMetrics();

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "core/model/record.h"
 
 // A job of the parallel universe has a starter for each of its ranks, and only what the first one
@@ -10,8 +8,6 @@
 namespace runslot {
 
 inline constexpr int kParallelUniverse = 11;
-inline constexpr std::array<std::string_view, 2> kRanksMetrics{"RunslotRanksUserCpuSeconds",
-                                                               "RunslotRanksSysCpuSeconds"};
 
 struct Rank {
   int number = 0;  // from 0
