@@ -16,6 +16,9 @@ constexpr double kFastestReading = 2e9;     // from the page cache, for each sec
 constexpr double kHarmlessRereading = 3e6;  // a few per cent of what a disk delivers
 constexpr double kThrashing = 200e3;
 
+// Of its page cache. To fetch less than this again adds under a tenth to a job's work on the disk.
+constexpr double kHarmlessShareReread = 0.1;
+
 // cgroup v2 slows a writer down once about a fifth of its memory is dirty (vm.dirty_ratio).
 constexpr std::uint64_t kMemoryPerDirtyByte = 5;
 
@@ -120,8 +123,11 @@ std::optional<MemoryUse> MemoryMeter::use() const {
   // What it has read since its processes were last looked at can only be bounded.
   const double unseen = toSeconds(cpu_.system - system_time_at_files_) * kFastestReading -
                         toSeconds(active_) * kHarmlessRereading;
-  const std::uint64_t used_cache = std::min(
-      cache_, mapped_ + read_from_memory_ + static_cast<std::uint64_t>(std::max(unseen, 0.0)));
+  // A page is still there for its second reading only if all that came in between has had room too.
+  const std::uint64_t reread =
+      quotient(read_from_memory_, cache_) >= kHarmlessShareReread ? cache_ : read_from_memory_;
+  const std::uint64_t used_cache =
+      std::min(cache_, mapped_ + reread + static_cast<std::uint64_t>(std::max(unseen, 0.0)));
   std::uint64_t own = use_.most_held + used_cache;
   if (last_.peak) own = std::min(own, *last_.peak + use_.peak_swap.value_or(0));
   MemoryUse use = use_;

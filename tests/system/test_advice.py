@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 from harness.machine import BIN, CPUS, HELPERS, IN_GUEST, V2, read, run, until, uptime
-from harness.zoo import CASES, MIB, ZOO, follow, inject, outcome, start, stock
+from harness.zoo import CASES, MIB, ZOO, Animal, follow, inject, outcome, start, stock
 
 
 @pytest.fixture(scope="module")
@@ -44,13 +44,21 @@ def test_a_job_that_follows_its_advice_is_neither_killed_nor_short_of_memory(nod
     first, told = follow(node, folder, ZOO[name], 2)
     unsure = huge_pages_mib() - before if name == "streamer" else 0
     assert (first["exit_code"], told["exit_code"], told["memory"]["oom_kills"]) == (0, 0, 0)
-    assert told["cause"] != "memory" and told["memory"]["verdict"] != "tight"
+    assert told["cause"] != "memory" and told["memory"]["verdict"] != "tight", str([first, told])
     advised = first["advice"]["memory_bytes"] / MIB
     if (need := ZOO[name].need) and first["wall_seconds"] >= 2:
         assert need <= advised <= 2 * (need + unsure), str(first)
     assert advised >= {"rereader": 400, "rereader-warm": 400, "writer-spike": 300}.get(name, 0)
     if name in ("two-threads", "in-step", "late-team"):
         assert first["advice"]["cpus"] == 2
+
+
+@pytest.mark.heavy
+def test_a_job_that_reads_part_of_a_file_again_keeps_room_for_all_of_it(node, folder):
+    """With less, the start of the file has been pushed out by the time that it comes back to it."""
+    job = Animal("cat data >/dev/null; head -c 150M data >/dev/null; sleep 4")
+    first = next(follow(node, folder, job, 1))
+    assert first["advice"]["memory_bytes"] >= 400 * MIB, str(first)
 
 
 @pytest.mark.alone

@@ -149,6 +149,8 @@ TEST(MemoryNeed, IsNeverLessThanWhatTheJobMayHaveUsed) {
        {},
        fits,
        500},
+      {"a part of it again", 2000, {full, {10, 500, 500, 10, 0, 0, 0, 0, 50}}, 500, wasteful, 650},
+      {"a little of it again", 1000, {full, {10, 500, 500, 10, 0, 0, 0, 0, 40}}, 50, wasteful, 70},
       {"a file that others cached",
        2000,
        {{3, 3, 3, 3}, {3, 3, 3, 3, 0, 0, 0, 397}},
