@@ -5,7 +5,7 @@
 #include "core/kernel/seccomp.h"
 #include "core/kinds/container/arrival.h"
 #include "core/kinds/container/runtimes.h"
-#include "core/node/draft.h"
+#include "core/node/plan.h"
 #include "core/policy/gate.h"
 #include "core/store/machine.h"
 
@@ -128,10 +128,10 @@ void planAdmission(Json& plan, const Config& config, const Container& container,
   const StateDir dir(config.state_dir);
   const Machine machine = loadMachine(dir, Caching::read_only);
   const Site site = machine.site(config.reserved_cpus);
-  Run run = draftContainer(config, container,
-                           {.id = "ID",
-                            .driver = driverOf(container.cgroups_path),
-                            .crun = isCrun(findRuntime(config))});
+  Run run = planContainer(config, container,
+                          {.id = "ID",
+                           .driver = driverOf(container.cgroups_path),
+                           .crun = isCrun(findRuntime(config))});
   const NodeState before = place(dir.loadNode().value_or(NodeState{}), site, uptime());
   const NodeState after = withRun(before, run, site);
   requireRoom(run, after, site);

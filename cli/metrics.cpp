@@ -7,7 +7,7 @@
 #include "core/base/log.h"
 #include "core/kernel/host.h"
 #include "core/repair/health.h"
-#include "core/store/pool.h"
+#include "core/store/node_cpus.h"
 #include "core/store/spool.h"
 #include "core/store/state_format.h"
 #include "core/usage/record.h"
@@ -143,7 +143,7 @@ void addUsage(Exposition& out, const Config& config, const std::vector<Grant>& g
     if (root) {
       out.single("used_cpu_seconds_total", "CPU time of running and ended jobs.",
                  reading.used_cpu_seconds);
-      reading.node.advance(loadPool(StateDir(config.state_dir)).cpus(), before, jobs, grants,
+      reading.node.advance(loadNodeCpus(StateDir(config.state_dir)).cpus(), before, jobs, grants,
                            ledger);
       out.family("node_cpu_seconds_total", "The time of all CPUs, by where it went.");
       const Json parts = reading.node.total;

@@ -4,7 +4,7 @@
 #include "core/condor/shared_config.h"
 #include "core/node/confinement.h"
 #include "core/repair/sweep.h"
-#include "core/store/pool.h"
+#include "core/store/node_cpus.h"
 #include "core/store/spool.h"
 #include "core/store/state_format.h"
 #include "core/window/gate.h"
@@ -24,8 +24,9 @@ Config openNode(const ConfigSource& source, Repair repair) {
   }
   shareConfig(source);
   // Another process than the pool's maker may look at it, such as one of its jobs.
-  if (const StateDir dir(config.state_dir); source.private_pool && loadPool(dir).boot != bootId())
-    claimPool(dir, callersPool(config.pool_cpus));
+  if (const StateDir dir(config.state_dir);
+      source.private_pool && loadNodeCpus(dir).boot != bootId())
+    claimPrivatePool(dir, callersCpus(config.pool_cpus));
   if ((isRealRoot() || source.private_pool) &&
       (present(config.state_dir) || !listFolder(config.ledger.checkpoints()).empty())) {
     const StateDir dir(config.state_dir);

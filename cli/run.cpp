@@ -11,7 +11,7 @@
 #include "core/base/subprocess.h"
 #include "core/kinds/command/launch.h"
 #include "core/node/confinement.h"
-#include "core/node/draft.h"
+#include "core/node/plan.h"
 #include "core/usage/record.h"
 
 namespace runslot {

@@ -1,12 +1,12 @@
 #include "hook/alone.h"
 
+#include "core/admission/admit.h"
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/kinds/container/arrival.h"
 #include "core/kinds/container/notes.h"
 #include "core/node/confinement.h"
 #include "core/node/finish.h"
-#include "core/repair/intake.h"
 #include "core/supervisor/created.h"
 
 namespace runslot {
@@ -56,7 +56,7 @@ std::string precreate(const ConfigSource& source, const std::string& spec_text) 
         const Arrival arrival{.driver = driverOf(container.cgroups_path),
                               .creator = Process::of(::getppid()),
                               .details = {Route::hooks}};
-        takeIn(config, draftContainer(config, container, arrival), [&](const Run& run) {
+        admit(config, planContainer(config, container, arrival), [&](const Run& run) {
           result = dump(rewriteSpec(std::move(spec), run, specContextFor(config, run)));
         });
       });
@@ -83,7 +83,7 @@ void adopt(const ConfigSource& source, const ContainerState& state) {
                               .creator = Process::self(),
                               .details = {Route::hooks, note_file},
                               .adopted = cgroup};
-        takeIn(config, draftContainer(config, container, arrival), [&](const Run& run) {
+        admit(config, planContainer(config, container, arrival), [&](const Run& run) {
           std::ignore = createNote(note_file,
                                    {.state_dir = config.state_dir, .run = run.key, .id = state.id});
           noteCreated(StateDir(config.state_dir), run.key, state.id, state.pid);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/admission/admit.h"
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/condor/shared_config.h"
@@ -16,7 +17,6 @@
 #include "core/node/confinement.h"
 #include "core/node/finish.h"
 #include "core/repair/health.h"
-#include "core/repair/intake.h"
 #include "core/window/job_window.h"
 #include "shim/bundle.h"
 #include "shim/runtime.h"
@@ -95,10 +95,10 @@ class Creation {
                     self_,
                     {route, note_file_, line_.root()}};
     if (line_.command == "restore") arrival.details.restored = true;
-    Run draft = draftContainer(*config_, *container_, std::move(arrival));
-    leaveNote(&draft);
+    Run planned = planContainer(*config_, *container_, std::move(arrival));
+    leaveNote(&planned);
     const StateDir dir(config_->state_dir);
-    const Run run = takeIn(*config_, std::move(draft), [&](const Run& admitted) {
+    const Run run = admit(*config_, std::move(planned), [&](const Run& admitted) {
       if (admitted.wants_node && route == Route::direct) awaitOwnWindow(dir, admitted);
       SpecContext context = specContextFor(*config_, admitted);
       context.is_crun = crun;

@@ -6,7 +6,7 @@
 #include "core/condor/startd_config.h"
 #include "core/condor/version.h"
 #include "core/kernel/host.h"
-#include "core/store/pool.h"
+#include "core/store/node_cpus.h"
 
 namespace runslot {
 namespace {
@@ -30,7 +30,8 @@ void checkCondorPolicy(Findings& findings, const Config& config) {
         "set ASSIGN_CPU_AFFINITY = false");
   }
   const int grantable =
-      (loadPool(StateDir(config.state_dir)).cpus() - isolatedCpus() - config.reserved_cpus).size();
+      (loadNodeCpus(StateDir(config.state_dir)).cpus() - isolatedCpus() - config.reserved_cpus)
+          .size();
   int slots = parseNumber<int>(condorSetting("NUM_CPUS")).value_or(0);
   if (slots == 0) slots = parseNumber<int>(condorSetting("DETECTED_CPUS")).value_or(0);
   // With none, the config has its own finding. Elastic jobs share an overcommitted node well.

@@ -46,7 +46,7 @@ void checkEntries(Findings& findings, const Config& config) {
     } else if (entry != stored.end() && (entry->refusal || entry->failure)) {
       findings.fail(fmt::format("{} is not confined", inQuotes(name)),
                     entry->refusal ? *entry->refusal : *entry->failure);
-    } else if (BorrowedCpuset::at(root, cgroupPathOf(root, name)).incarnation() == 0) {
+    } else if (ConfinedCpuset::at(root, cgroupPathOf(root, name)).incarnation() == 0) {
       findings.warn(fmt::format("confine_cgroups names {}, which does not exist", inQuotes(name)),
                     "give its whole path, as `systemd-cgls` shows it, unless it is yet to be made");
     }

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "core/admission/admit.h"
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/condor/startd_config.h"
-#include "core/repair/intake.h"
 
 namespace runslot {
 namespace {

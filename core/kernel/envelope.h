@@ -10,13 +10,13 @@ namespace runslot {
 
 // The cgroup that we put around a job. It carries the grant, and keeps the totals after the job's
 // own cgroup, the leaf, is gone. It is one of four kinds: a folder of ours, a systemd slice, a
-// cgroup that we have borrowed, or that of a private pool, which may be no cgroup at all.
+// cgroup that we have adopted, or that of a private pool, which may be no cgroup at all.
 struct Envelope {
   Cgroup cgroup;
   std::string leaf_name;     // empty where the job runs in the envelope itself
   std::string slice;         // its systemd unit, if it is one
   std::string cgroups_path;  // sends a runtime into it
-  bool adopted = false;      // borrowed: the job was in it already when we met it
+  bool adopted = false;      // the job was in it already when we met it
   // Set in a private pool, which has only those that were delegated to it, if any.
   std::optional<Strings> controllers;
 

@@ -134,7 +134,7 @@ class Slice : public Folder {
 };
 
 // Its owner removes it when the job ends, so there are no settings to put back.
-class Borrowed : public Folder {
+class Adopted : public Folder {
  public:
   void prepare(const Envelope& envelope, Limits limits) const override {
     const Cgroup& cgroup = envelope.cgroup;
@@ -183,10 +183,10 @@ class Private : public Folder {
 const EnvelopeDriver& driverFor(const Envelope& envelope) {
   static const Folder folder;
   static const Slice slice;
-  static const Borrowed borrowed;
+  static const Adopted adopted;
   static const Private of_private_pool;
   if (envelope.controllers) return of_private_pool;
-  if (envelope.adopted) return borrowed;
+  if (envelope.adopted) return adopted;
   return envelope.underSystemd() ? slice : folder;
 }
 

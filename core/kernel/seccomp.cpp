@@ -102,9 +102,9 @@ void addAbi(scmp_filter_ctx filter, const std::string& profile_name) {
 }
 
 // A filter that allows all but what is added for perf_event_open.
-class PerfFilterDraft {
+class PerfFilterBuilder {
  public:
-  explicit PerfFilterDraft(bool gives_up_setuid = false) {
+  explicit PerfFilterBuilder(bool gives_up_setuid = false) {
     for (const std::string& abi : nodeAbis()) addAbi(filter_.get(), abi);
     check(seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_NNP, gives_up_setuid ? 1 : 0));
     // Or a kernel before 5.16 would slow the job down with a Spectre mitigation.
@@ -157,7 +157,7 @@ void loadPerfFilter(bool allow_own_tasks, bool unprivileged) {
   // The kernel takes a filter from any user who gives up setuid programs. That is not asked of one
   // who can count nothing anyway, as under the filter of a host's own runslot.
   if (unprivileged && ::geteuid() != 0 && callPerf({}) == -EPERM) return;
-  const PerfFilterDraft filter(unprivileged);
+  const PerfFilterBuilder filter(unprivileged);
   if (allow_own_tasks) {
     filter.add(SCMP_ACT_ERRNO(EPERM),
                {{kPidArgument, SCMP_CMP_MASKED_EQ, kNegativePid, kNegativePid}});
@@ -170,7 +170,7 @@ void loadPerfFilter(bool allow_own_tasks, bool unprivileged) {
 }
 
 UniqueFd loadAskingPerfFilter() {
-  const PerfFilterDraft filter;
+  const PerfFilterBuilder filter;
   filter.add(SCMP_ACT_NOTIFY, {});
   filter.load();
   return filter.listener();

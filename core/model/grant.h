@@ -29,14 +29,14 @@ struct Grant {
   std::size_t family = 0;  // a hash of its parent cgroup, since weights act only among siblings
 
   std::int64_t granted_milli = 0;
-  CpuSet own;             // no other job owns these
-  CpuSet cpus;            // where it runs
-  CpuSet borrowed;        // those of its neighbours among them; while it has any, its weight is low
-  bool cornered = false;  // backfill that could give way on no CPU, and so is all but stopped
-  bool overflow = false;  // it wants CPUs of its own and has none
-  bool promoted = false;  // it has got them since
-  Nanos shared_since{};   // uptime since which others may run on its own CPUs; zero if they may not
-  Nanos shared{};         // such time before that
+  CpuSet own;       // no other job owns these
+  CpuSet cpus;      // where it runs
+  CpuSet borrowed;  // those of its neighbours among them; while it has any, its weight is low
+  bool throttled = false;  // backfill that could give way on no CPU, and so is all but stopped
+  bool overflow = false;   // it wants CPUs of its own and has none
+  bool promoted = false;   // it has got them since
+  Nanos shared_since{};  // uptime since which others may run on its own CPUs; zero if they may not
+  Nanos shared{};        // such time before that
 
   // Set until the kernel has been told, so that a crash in between is repaired.
   bool cpus_pending = false;
@@ -48,7 +48,7 @@ struct Grant {
   }
   [[nodiscard]] bool capped() const {
     const bool held = cap || isBackfill() || (overflow && wanted == Placement::pinned);
-    return cornered || (granted_milli > 0 && !in_window && held);
+    return throttled || (granted_milli > 0 && !in_window && held);
   }
   // Whether it takes part in lending, as a lender or as a borrower.
   [[nodiscard]] bool isElasticOwner() const {

@@ -59,7 +59,7 @@ Round Broker::measure(const StateDir& dir, const NodeState& state) {
     if (busy_.contains(cpu)) round.busy[cpu] = share(busy_.at(cpu) - before);
   }
 
-  std::map<std::string, Watched> known = std::exchange(jobs_, {});
+  std::map<std::string, Owner> known = std::exchange(jobs_, {});
   for (const Grant& grant : state.grants) {
     if (!grant.isElasticOwner()) continue;
     if (!jobs_.insert(known.extract(grant.run)).inserted) {
@@ -67,7 +67,7 @@ Round Broker::measure(const StateDir& dir, const NodeState& state) {
       if (!run) continue;
       jobs_[grant.run] = {run->envelope.cgroup, run->supervisor};
     }
-    Watched& job = jobs_[grant.run];
+    Owner& job = jobs_[grant.run];
     const auto before = std::exchange(job.cpu, readCpuTotal(job.cgroup));
     if (before && job.cpu) round.cores[grant.run] = share(*job.cpu - *before);
   }

@@ -19,7 +19,7 @@ class Broker {
   void work(const StateDir& dir, const LedgerPlace& ledger);
 
  private:
-  struct Watched {
+  struct Owner {
     Cgroup cgroup;
     Process supervisor;
     std::optional<Nanos> cpu;
@@ -32,7 +32,7 @@ class Broker {
   Nanos due_{};
   UniqueFd lock_;
   std::optional<Machine> machine_;
-  std::map<std::string, Watched> jobs_;
+  std::map<std::string, Owner> jobs_;
   BusyTimes busy_;
   Nanos measured_{};
   Lending lending_;

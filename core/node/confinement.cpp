@@ -35,7 +35,7 @@ CpuSet ownedCpus(const StateDir& dir) {
 
 // `save` stores all the entries.
 void confine(Confined& entry, const CpuSet& owned, const std::function<void()>& save) {
-  const BorrowedCpuset& cpuset = entry.cpuset;
+  const ConfinedCpuset& cpuset = entry.cpuset;
   if (const auto seen = cpuset.incarnation(); std::exchange(entry.incarnation, seen) != seen) {
     entry.cpus.clear();
     if (cpuset.unit.empty()) entry.before.reset();  // they went with the old cgroup
@@ -43,7 +43,7 @@ void confine(Confined& entry, const CpuSet& owned, const std::function<void()>& 
   const CpuSet usable = onlineCpus() - isolatedCpus();
   const bool can_be_set = entry.incarnation != 0 || !cpuset.unit.empty();
   if (!entry.before && !(can_be_set && confinedCpus(usable, owned))) return;
-  const BorrowedCpuset::Settings before = entry.before ? *entry.before : cpuset.read();
+  const ConfinedCpuset::Settings before = entry.before ? *entry.before : cpuset.read();
   const auto cpus = confinedCpus(before.cpus.empty() ? usable : before.cpus & usable, owned);
   if (!cpus) {
     if (entry.before) cpuset.putBack(before);
@@ -86,7 +86,7 @@ std::vector<Confined> revised(std::vector<Confined> entries, const Config& confi
     const auto named = [&](const Confined& entry) { return entry.name == name; };
     if (std::any_of(entries.begin(), entries.end(), named)) continue;
     const Cgroup root = viewCgroups().root;
-    Confined entry{name, BorrowedCpuset::at(root, cgroupPathOf(root, name))};
+    Confined entry{name, ConfinedCpuset::at(root, cgroupPathOf(root, name))};
     // Two entries for one cgroup would each put back what the other has set. So the old one has to
     // be gone first.
     const auto overlaps = [&](const Confined& other) {

@@ -4,8 +4,8 @@
 #include "core/kernel/envelope_driver.h"
 #include "core/kernel/mirror.h"
 #include "core/kernel/systemd.h"
-#include "core/node/draft.h"
 #include "core/node/liveness.h"
+#include "core/node/plan.h"
 #include "core/policy/request.h"
 #include "core/run/events.h"
 

@@ -6,7 +6,7 @@ bool lends(const Grant& grant) { return grant.isElasticOwner() && !grant.whole_c
 
 void Lenders::add(const Grant& grant) {
   if (!lends(grant)) return;
-  pool_ |= grant.own;
+  lendable_ |= grant.own;
   if (grant.borrowed.empty()) by_family_[grant.family] |= grant.own;
 }
 

@@ -20,11 +20,11 @@ class Lenders {
   // The borrowed CPUs that the borrower may keep.
   [[nodiscard]] CpuSet loanOf(const Grant& borrower) const;
   // All that they would lend, if none of them borrowed.
-  [[nodiscard]] const CpuSet& pool() const { return pool_; }
+  [[nodiscard]] const CpuSet& lendable() const { return lendable_; }
 
  private:
   std::map<std::size_t, CpuSet> by_family_;
-  CpuSet pool_;
+  CpuSet lendable_;
 };
 
 // The CPUs for backfill, given all grants with their CPUs.

@@ -192,7 +192,7 @@ class Planner {
     // Where more CPUs are promised than there are, a low weight would lose a job its own. So the
     // elastic jobs share all of theirs, by their usual weights.
     const bool overcommitted = crowded && overflows;
-    const CpuSet common = overcommitted ? unowned | lenders_.pool() : unowned;
+    const CpuSet common = overcommitted ? unowned | lenders_.lendable() : unowned;
 
     CpuSet cpus;
     for (Candidate& candidate : candidates_) {
@@ -226,7 +226,7 @@ class Planner {
       if (!grant.isBackfill()) continue;
       const CpuSet& reach = reachOf(candidate);
       const CpuSet cpus = grant.in_window ? reach : room.cpusFor(grant, reach);
-      if (std::exchange(grant.cornered, cpus.empty()) != cpus.empty()) grant.limits_pending = true;
+      if (std::exchange(grant.throttled, cpus.empty()) != cpus.empty()) grant.limits_pending = true;
       settle(candidate, cpus.empty() ? reach : cpus);
     }
   }

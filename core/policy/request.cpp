@@ -58,9 +58,9 @@ Limits limitsOf(const Run& run, const Grant& grant) {
   // A grant that comes from the caller's quota leaves that as it is, whatever the rounding.
   const bool tighter =
       quota.usec == 0 || static_cast<double>(grant.granted_milli + 1) / 1000 < quota.cpus();
-  const bool cap = grant.cornered || (grant.capped() && tighter);
+  const bool cap = grant.throttled || (grant.capped() && tighter);
   if (cap) quota.usec = grant.granted_milli * quota.period_usec / 1000;
-  if (grant.cornered) quota = {.usec = 1000};  // the least that the kernel takes
+  if (grant.throttled) quota = {.usec = 1000};  // the least that the kernel takes
   const int weight = grant.borrowed.empty() ? run.weight : std::max(run.weight / kLendersLead, 1);
   return {.weight = run.envelope.cgroup.v2 ? weight : sharesOfWeight(weight),
           .cpus = grant.cpus,

@@ -8,7 +8,7 @@
 #include "core/policy/placement.h"
 #include "core/run/job_kind.h"
 #include "core/store/machine.h"
-#include "core/store/pool.h"
+#include "core/store/node_cpus.h"
 #include "core/store/state_format.h"
 
 namespace runslot {
@@ -53,7 +53,7 @@ std::optional<std::string> Health::closure() const {
 }
 
 void requireGrantableCpus(const Config& config) {
-  const Topology flat{.cpus = loadPool(StateDir(config.state_dir)).cpus()};
+  const Topology flat{.cpus = loadNodeCpus(StateDir(config.state_dir)).cpus()};
   requireUsableCpus({}, {flat, isolatedCpus(), config.reserved_cpus});
 }
 
@@ -65,7 +65,7 @@ Health checkHealth(const ConfigSource& source) {
     health.fault = faultOf(source, config, Kind::container);
     health.plain_fault = faultOf(source, config, Kind::plain);
   }
-  health.free = health.grantable = loadPool(dir).cpus() - isolatedCpus() - config.reserved_cpus;
+  health.free = health.grantable = loadNodeCpus(dir).cpus() - isolatedCpus() - config.reserved_cpus;
   attempt("read the node's state", [&] {
     health.windows = dir.liveWindows();
     if (const auto node = dir.loadNodeHeader(); node && node->machine == machineStamp(dir))

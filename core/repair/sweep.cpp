@@ -12,7 +12,7 @@
 #include "core/run/events.h"
 #include "core/run/job_kind.h"
 #include "core/store/machine.h"
-#include "core/store/pool.h"
+#include "core/store/node_cpus.h"
 #include "core/store/spool.h"
 #include "core/window/queue.h"
 
@@ -102,7 +102,7 @@ void sweep(const StateDir& dir, const LedgerPlace& ledger, const std::optional<C
   attempt("repair the windows", [&] { repairWindows(dir); });
   attempt("tend the runs", [&] {
     for (const Run& run : dir.loadRuns()) attempt("tend a run", [&] { tendRun(dir, run); });
-    if (loadPool(dir).home) return;  // what the kinds keep is the node's
+    if (loadNodeCpus(dir).home) return;  // what the kinds keep is the node's
     for (const JobKind* kind : allKinds()) kind->sweep();
   });
   flushSpool(dir, 100ms);

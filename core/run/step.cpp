@@ -97,7 +97,7 @@ class Transition {
       if (!run_.start) run_.start = run_.phase == Phase::waiting ? facts_.now : run_.created;
       enter(Phase::running);
     }
-    // A borrowed cgroup has one freezer for a pause and a window alike.
+    // An adopted cgroup has one freezer for a pause and a window alike.
     const bool can_tell = run_.envelope.hasLeaf() || !run_.suspension.frozen;
     if (can_tell && facts_.paused != run_.suspension.paused)
       suspend(&Suspension::paused, facts_.paused);

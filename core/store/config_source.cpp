@@ -4,7 +4,7 @@
 
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
-#include "core/store/pool.h"
+#include "core/store/node_cpus.h"
 
 namespace runslot {
 namespace {

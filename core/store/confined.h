@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/kernel/borrowed_cpuset.h"
+#include "core/kernel/confined_cpuset.h"
 #include "core/store/state_dir.h"
 
 namespace runslot {
@@ -8,9 +8,9 @@ namespace runslot {
 // One entry of confine_cgroups, and what we have done to it.
 struct Confined {
   std::string name;  // as the config has it
-  BorrowedCpuset cpuset;
+  ConfinedCpuset cpuset;
   std::optional<std::string> refusal;              // why it is left alone for good
-  std::optional<BorrowedCpuset::Settings> before;  // set while there is something to put back
+  std::optional<ConfinedCpuset::Settings> before;  // set while there is something to put back
   CpuSet cpus;                                     // those that it is kept to now
   std::uint64_t incarnation = 0;                   // of the cgroup that we last saw
   std::optional<std::string> failure;              // of the last change, which is tried again

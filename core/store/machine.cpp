@@ -4,7 +4,7 @@
 #include "core/base/log.h"
 #include "core/kernel/host.h"
 #include "core/kernel/hwloc.h"
-#include "core/store/pool.h"
+#include "core/store/node_cpus.h"
 
 namespace runslot {
 namespace {
@@ -15,11 +15,11 @@ std::string stampFor(const CpuSet& online) {
 
 }  // namespace
 
-std::string machineStamp(const StateDir& dir) { return stampFor(loadPool(dir).cpus()); }
+std::string machineStamp(const StateDir& dir) { return stampFor(loadNodeCpus(dir).cpus()); }
 
 Machine loadMachine(const StateDir& dir, Caching caching) {
   const CpuSet online = onlineCpus();
-  const CpuSet ours = loadPool(dir).cpus();
+  const CpuSet ours = loadNodeCpus(dir).cpus();
   Machine machine{{}, isolatedCpus() & ours, stampFor(ours)};
   const std::string cached = readIfPresent(dir.topologyFile()).value_or("");
   std::string_view rest = cached;

@@ -10,7 +10,7 @@ namespace runslot {
 struct Machine {
   Topology topology;
   CpuSet isolated;
-  std::string stamp;  // changes with a reboot, or with the pool's CPUs
+  std::string stamp;  // changes with a reboot, or with the CPUs that there are to give
   std::vector<Gpu> gpus;
 
   [[nodiscard]] Site site(const CpuSet& reserved) const {

@@ -11,7 +11,7 @@ constexpr std::array<std::pair<char, bool Grant::*>, 10> kGrantFlags{{
     {'c', &Grant::cap},
     {'o', &Grant::observed},
     {'x', &Grant::in_window},
-    {'n', &Grant::cornered},
+    {'n', &Grant::throttled},
     {'f', &Grant::overflow},
     {'p', &Grant::promoted},
     {'C', &Grant::cpus_pending},

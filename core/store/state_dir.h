@@ -37,8 +37,8 @@ class StateDir {
   [[nodiscard]] const Path& root() const { return root_; }
   [[nodiscard]] Path nodeFile() const { return root_ / "node"; }
   [[nodiscard]] Path topologyFile() const { return root_ / "topology"; }
-  // Present for a private pool, and for one that has only some of the CPUs that it sees.
-  [[nodiscard]] Path poolFile() const { return root_ / "pool"; }
+  // Present for a private pool, and for a node that may use only some of the CPUs that it sees.
+  [[nodiscard]] Path nodeCpusFile() const { return root_ / "pool"; }
   [[nodiscard]] Path treeFile(std::string_view key) const { return root_ / "trees" / key; }
   [[nodiscard]] Path windowsFile() const { return root_ / "windows"; }
   // The same queue without its secrets, for anyone to read.

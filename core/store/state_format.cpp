@@ -28,7 +28,7 @@ std::optional<Envelope> envelopeOf(const Json& run) {
 }
 
 // Format 1 has such a process for each of HTCondor's starters, from before its job has a run.
-bool isKeeper(const ProcessStat& process) {
+bool isSupervisorOfFormat1(const ProcessStat& process) {
   return process.command == "runslot-keeper" && !process.ended &&
          optionsOf(fmt::format("/proc/{}/status", process.pid), Keep::until_reboot).owner == 0;
 }
@@ -78,7 +78,7 @@ void takeOver(const Path& state_dir) {
   }
   if (hasOtherFormat(state_dir)) {
     const std::vector<ProcessStat> processes = allProcesses();
-    if (std::any_of(processes.begin(), processes.end(), isKeeper) ||
+    if (std::any_of(processes.begin(), processes.end(), isSupervisorOfFormat1) ||
         namesLiveProcess(readStored(state_dir / "windows").value_or(Json())))
       refuseOtherFormat(state_dir);
   }

@@ -65,8 +65,8 @@ bool Supervisor::send(const Event& event) {
   return result->outcome == Outcome::done;
 }
 
-Watched Supervisor::awaitExit(Attendant* attendant) {
-  while (first_ && !firstHasEnded(attendant)) continue;
+Watched Supervisor::awaitExit(EventSource* source) {
+  while (first_ && !firstHasEnded(source)) continue;
   first_has_ended_ = true;
   Watched end{.ended = now()};
   if (!gauges_) return end;
@@ -92,16 +92,16 @@ Watched Supervisor::awaitExit(Attendant* attendant) {
 }
 
 // One turn of the loop.
-bool Supervisor::firstHasEnded(Attendant* attendant) {
-  enum : std::size_t { kFirst, kSignals, kParent, kOom, kAttendants };
+bool Supervisor::firstHasEnded(EventSource* source) {
+  enum : std::size_t { kFirst, kSignals, kParent, kOom, kSources };
   std::vector<pollfd> events;
   for (const int fd :
        {first_.get(), signals_.get(), parent_.get(), gauges_ ? gauges_->oomFd() : -1})
     events.push_back({fd, POLLIN, 0});
   Nanos patience = std::min<Nanos>(next_tick_ - uptime(), 1h);
-  if (attendant != nullptr) {
-    for (const int fd : attendant->descriptors()) events.push_back({fd, POLLIN, 0});
-    patience = std::min(patience, attendant->patience());
+  if (source != nullptr) {
+    for (const int fd : source->descriptors()) events.push_back({fd, POLLIN, 0});
+    patience = std::min(patience, source->patience());
   }
   const timespec pause = toTimespec(patience);
   ::ppoll(events.data(), events.size(), &pause, nullptr);
@@ -114,12 +114,12 @@ bool Supervisor::firstHasEnded(Attendant* attendant) {
   }
   const bool ended = events[kFirst].revents != 0;
   if (!ended && uptime() >= next_tick_) tick();
-  if (attendant != nullptr) {
+  if (source != nullptr) {
     std::vector<int> readable;
-    for (std::size_t index = kAttendants; index < events.size(); ++index) {
+    for (std::size_t index = kSources; index < events.size(); ++index) {
       if ((events[index].revents & POLLIN) != 0) readable.push_back(events[index].fd);
     }
-    attempt("look after a job", [&] { attendant->takeEvents(readable); });
+    attempt("look after a job", [&] { source->takeEvents(readable); });
   }
   return ended;
 }

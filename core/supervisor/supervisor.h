@@ -9,9 +9,9 @@
 namespace runslot {
 
 // What a kind of job adds to its supervisor's loop.
-class Attendant {
+class EventSource {
  public:
-  virtual ~Attendant() = default;
+  virtual ~EventSource() = default;
 
   // The loop wakes when one of these is readable, at any SIGCHLD, and at the latest after
   // patience().
@@ -47,7 +47,7 @@ class Supervisor {
   [[nodiscard]] Watched lastFigures(Watched end);
 
   // Runs the loop until the first process has ended, and the last.
-  [[nodiscard]] Watched awaitExit(Attendant* attendant = nullptr);
+  [[nodiscard]] Watched awaitExit(EventSource* source = nullptr);
   void conclude(Watched end);
 
  private:
@@ -58,7 +58,7 @@ class Supervisor {
     bool due(Nanos time);
   };
 
-  bool firstHasEnded(Attendant* attendant);
+  bool firstHasEnded(EventSource* source);
   void takeSignals();
   void tick();
   void planNextTick();
@@ -88,7 +88,7 @@ class Supervisor {
   Every complaints_{1h};
 };
 
-// Forks a supervisor with no attendant.
+// Forks a supervisor that has no other source of events.
 [[nodiscard]] Process startSupervisor(const StateDir& dir, const Run& run, Watching watching);
 
 // Gives the run a new supervisor, if its own has died and its job has not.

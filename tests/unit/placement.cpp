@@ -5,7 +5,7 @@
 #include "cli/text/node_map.h"
 #include "core/kernel/hwloc.h"
 #include "core/policy/allocator.h"
-#include "core/policy/pool_size.h"
+#include "core/policy/cpu_choice.h"
 #include "core/store/node_file.h"
 #include "tests/unit/helpers.h"
 
@@ -205,10 +205,10 @@ TEST(NodeMap, Fits512CpusInto80Columns) {
 TEST(PoolSize, ManyPoolsThatBeginAtOnceSpreadOverTheNode) {
   CpuSet used;
   for (std::uint64_t seed = 0; seed < 16; ++seed)
-    used |= choosePool(cpus("0-63"), 4, {}, {}, {}, seed);
+    used |= chooseCpus(cpus("0-63"), 4, {}, {}, {}, seed);
   EXPECT_GT(used.size(), 32);
   const std::map<int, double> busy{{0, 1}, {1, 1}, {2, 0.3}, {3, 0.8}, {4, 0.1}, {5, 0.6}};
-  EXPECT_EQ(choosePool(cpus("0-5"), 3, cpus("0-2"), cpus("0"), busy, 1), cpus("0,2,4"));
+  EXPECT_EQ(chooseCpus(cpus("0-5"), 3, cpus("0-2"), cpus("0"), busy, 1), cpus("0,2,4"));
 }
 
 }  // namespace

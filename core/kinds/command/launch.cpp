@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "core/admission/admit.h"
 #include "core/base/subprocess.h"
 #include "core/kernel/systemd.h"
 #include "core/kinds/command/leftovers.h"
@@ -12,7 +13,6 @@
 #include "core/node/finish.h"
 #include "core/node/node_change.h"
 #include "core/policy/gate.h"
-#include "core/repair/intake.h"
 #include "core/supervisor/created.h"
 
 namespace runslot {
@@ -27,7 +27,7 @@ Envelope locateCommand(const CgroupView& view, std::string_view run) {
   return {.cgroup = (beside_us ? view.own.parent() : view.own).child(envelopeFolderName(run))};
 }
 
-Run draftCommand(const Config& config, const CommandRequest& asked) {
+Run planCommand(const Config& config, const CommandRequest& asked) {
   JobRequest request{.key = newKey(),
                      .subject = subjectOf(asked),
                      .job = {.owner = asked.owner},
@@ -44,14 +44,14 @@ Run draftCommand(const Config& config, const CommandRequest& asked) {
         std::llround(asked.cpus * static_cast<double>(Quota{}.period_usec));
   if (asked.in_private_pool) {
     request.envelope = locateInPrivatePool(config, request.key);
-    Run run = draftRun(config, std::move(request));
+    Run run = planRun(config, std::move(request));
     requireEnforceable(run);
     return run;
   }
   const CgroupView view = viewCgroups();
   if (config.policyFor(request.subject).mode == Mode::enforce) requireControllers(view);
   request.envelope = locateCommand(view, request.key);
-  return draftRun(config, std::move(request));
+  return planRun(config, std::move(request));
 }
 
 // On cgroup v1 a new slice makes systemd move the processes of the units beside it, from a list
@@ -81,7 +81,7 @@ CommandResult runAsJob(const Config& config, const CommandRequest& request,
   std::optional<HeldChild> child;
   Run run;
   try {
-    run = takeIn(config, draftCommand(config, request), [&](const Run& admitted) {
+    run = admit(config, planCommand(config, request), [&](const Run& admitted) {
       child.emplace(admitted, request.command, on_sigchld);
       keepFromCallersUnit(admitted.envelope, child->pid());
       // Another job may have changed its CPUs before it had a process to move.

@@ -1,16 +1,16 @@
 #include "core/kinds/command/private_pool.h"
 
 #include "core/kernel/delegation.h"
-#include "core/store/pool.h"
+#include "core/store/node_cpus.h"
 
 namespace runslot {
 
 Envelope locateInPrivatePool(const Config& config, std::string_view run) {
   const StateDir dir(config.state_dir);
-  const Pool pool = callersPool(config.pool_cpus);
-  claimPool(dir, pool);
-  if (auto controllers = takeDelegation(*pool.home))
-    return {.cgroup = pool.home->child(envelopeFolderName(run)),
+  const NodeCpus ours = callersCpus(config.pool_cpus);
+  claimPrivatePool(dir, ours);
+  if (auto controllers = takeDelegation(*ours.home))
+    return {.cgroup = ours.home->child(envelopeFolderName(run)),
             .controllers = std::move(controllers)};
   return {.cgroup = {.tree = dir.treeFile(run)}, .controllers = Strings{}};
 }

@@ -3,7 +3,7 @@
 #include "core/base/subprocess.h"
 #include "core/condor/startd_config.h"
 #include "core/kernel/abis.h"
-#include "core/node/draft.h"
+#include "core/node/plan.h"
 
 namespace runslot {
 namespace {
@@ -26,7 +26,7 @@ void requireAsksArePossible(const Run& run, const Container& container, Route ro
 
 }  // namespace
 
-Run draftContainer(const Config& config, const Container& container, Arrival arrival) {
+Run planContainer(const Config& config, const Container& container, Arrival arrival) {
   const Subject& subject = container.subject;
   const Policy& policy = config.policyFor(subject);
   JobRequest request{.key = newKey(),
@@ -53,7 +53,7 @@ Run draftContainer(const Config& config, const Container& container, Arrival arr
                                 now().since_epoch, config.condor_wait};
   request.details = arrival.details;
 
-  Run run = draftRun(config, std::move(request));
+  Run run = planRun(config, std::move(request));
   if (run.enforced()) requireAsksArePossible(run, container, arrival.details.route);
   // HTCondor would put a job that we refuse on hold. Its own gate keeps all but a few from coming.
   if (arrival.details.handover) run.policy.arrivals = Arrivals::wait;

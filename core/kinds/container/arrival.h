@@ -18,7 +18,7 @@ struct Arrival {
 };
 
 // The container's run before it has CPUs. Throws if the container or its asks cannot be taken.
-[[nodiscard]] Run draftContainer(const Config& config, const Container& container, Arrival arrival);
+[[nodiscard]] Run planContainer(const Config& config, const Container& container, Arrival arrival);
 
 [[nodiscard]] SpecContext specContextFor(const Config& config, const Run& run);
 

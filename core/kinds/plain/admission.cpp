@@ -1,11 +1,11 @@
 #include "core/kinds/plain/admission.h"
 
+#include "core/admission/admit.h"
 #include "core/base/log.h"
 #include "core/condor/shared_config.h"
 #include "core/kernel/mirror.h"
 #include "core/node/calls.h"
 #include "core/node/node_change.h"
-#include "core/repair/intake.h"
 #include "core/supervisor/created.h"
 
 namespace runslot {
@@ -14,8 +14,8 @@ namespace {
 void startRun(const Config& config, const Starter& starter, const Applicant& job,
               const SlotAd& slot, Supervisor& supervisor) {
   const StateDir dir(config.state_dir);
-  const Run run = takeIn(config, draftPlainJob(config, starter, job.peer, *job.leaf, slot),
-                         [&](const Run& admitted) { bringUnderGrant(admitted, job.process.pid); });
+  const Run run = admit(config, planPlainJob(config, starter, job.peer, *job.leaf, slot),
+                        [&](const Run& admitted) { bringUnderGrant(admitted, job.process.pid); });
   noteCreated(dir, run.key, run.id, starter.process.pid, [&](const Run& created) {
     supervisor.adopt(dir, created, Watching::from_the_start);
     return Process::self();

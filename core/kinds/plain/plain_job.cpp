@@ -4,9 +4,9 @@
 #include "core/condor/ads.h"
 #include "core/kernel/host.h"
 #include "core/kinds/plain/trust.h"
-#include "core/node/draft.h"
+#include "core/node/plan.h"
 #include "core/node/resize.h"
-#include "core/store/pool.h"
+#include "core/store/node_cpus.h"
 
 namespace runslot {
 namespace {
@@ -64,8 +64,8 @@ bool runsDockerJob(const Starter& starter) {
   return !adValue(recovery.value_or(""), "DockerContainerName").empty();
 }
 
-Run draftPlainJob(const Config& config, const Starter& starter, const ucred& first,
-                  const std::string& leaf, const SlotAd& slot) {
+Run planPlainJob(const Config& config, const Starter& starter, const ucred& first,
+                 const std::string& leaf, const SlotAd& slot) {
   const Sandbox sandbox{scratchOf(starter.process), first.uid, first.gid};
   const FirstEnvironment variables(first.pid);
   JobRequest request{
@@ -97,7 +97,7 @@ Run draftPlainJob(const Config& config, const Starter& starter, const ucred& fir
     request.resources.cpuset = *assigned;
     request.cpus.is_cpuset = true;
   } else if (const CpuSet bound = affinityOf(starter.process.pid);
-             !(Pool{}.visible() - isolatedCpus()).within(bound)) {
+             !(NodeCpus{}.visible() - isolatedCpus()).within(bound)) {
     request.resources.cpuset = bound;
   }
   const std::string job_ad = sandbox.read(".job.ad");
@@ -108,7 +108,7 @@ Run draftPlainJob(const Config& config, const Starter& starter, const ucred& fir
       .rank = rankIn(job_ad)};
 
   if (config.policyFor(request.subject).mode == Mode::enforce) requireControllers(viewCgroups());
-  Run run = draftRun(config, std::move(request));
+  Run run = planRun(config, std::move(request));
   requirePerfIsPossible(run);
   // HTCondor's own gate keeps all but a few jobs from coming while the node is closed.
   run.policy.arrivals = Arrivals::wait;

@@ -39,8 +39,8 @@ RUNSLOT_JSON_DECLARE(PlainDetails);
 
 // The run for the job whose first process this is, with what the startd has said of it so far.
 // Throws a Refusal for an ask that is not allowed.
-[[nodiscard]] Run draftPlainJob(const Config& config, const Starter& starter, const ucred& first,
-                                const std::string& leaf, const SlotAd& slot);
+[[nodiscard]] Run planPlainJob(const Config& config, const Starter& starter, const ucred& first,
+                               const std::string& leaf, const SlotAd& slot);
 
 // Corrects the grant of a job whose slot has turned out to have more CPUs than its weight said.
 void resizeToSlot(const StateDir& dir, const Run& run, const SlotAd& slot);

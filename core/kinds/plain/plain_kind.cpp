@@ -5,9 +5,9 @@
 #include "core/base/subprocess.h"
 #include "core/condor/ads.h"
 #include "core/condor/startd_config.h"
-#include "core/kinds/plain/attendant.h"
 #include "core/kinds/plain/plain_job.h"
 #include "core/kinds/plain/plain_policy.h"
+#include "core/kinds/plain/plain_supervisor.h"
 #include "core/run/events.h"
 
 namespace runslot {

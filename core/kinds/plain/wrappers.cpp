@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/admission/admit.h"
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/base/subprocess.h"
@@ -10,13 +11,12 @@
 #include "core/condor/startd_config.h"
 #include "core/kernel/seccomp.h"
 #include "core/kernel/systemd.h"
-#include "core/kinds/plain/attendant.h"
 #include "core/kinds/plain/job_socket.h"
 #include "core/kinds/plain/plain_policy.h"
+#include "core/kinds/plain/plain_supervisor.h"
 #include "core/kinds/plain/trust.h"
 #include "core/node/confinement.h"
 #include "core/repair/health.h"
-#include "core/repair/intake.h"
 #include "core/repair/sweep.h"
 
 namespace runslot {

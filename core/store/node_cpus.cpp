@@ -1,9 +1,9 @@
-#include "core/store/pool.h"
+#include "core/store/node_cpus.h"
 
 #include "core/base/files.h"
 #include "core/base/random.h"
 #include "core/kernel/delegation.h"
-#include "core/policy/pool_size.h"
+#include "core/policy/cpu_choice.h"
 
 namespace runslot {
 namespace {
@@ -30,9 +30,9 @@ bool hasJobs(const StateDir& dir) {
 
 }  // namespace
 
-RUNSLOT_JSON_DEFINE(Pool, host, boot, home, bound, most_cpus, chosen, busy, chosen_at);
+RUNSLOT_JSON_DEFINE(NodeCpus, host, boot, home, bound, most_cpus, chosen, busy, chosen_at);
 
-CpuSet Pool::visible() const {
+CpuSet NodeCpus::visible() const {
   CpuSet cpus = onlineCpus();
   for (const CpuSet& outer : {(home ? *home : topCgroup()).allowedCpus(), bound}) {
     if (outer.intersects(cpus)) cpus &= outer;
@@ -40,86 +40,88 @@ CpuSet Pool::visible() const {
   return cpus;
 }
 
-int Pool::size() const {
+int NodeCpus::size() const {
   const double quota = quotaAround(home ? *home : topCgroup()).value_or(CpuSet::kLimit);
   const int whole = static_cast<int>(std::clamp<double>(quota + 0.01, 1, CpuSet::kLimit));
   return most_cpus > 0 ? std::min(whole, most_cpus) : whole;
 }
 
-CpuSet Pool::cpus() const {
+CpuSet NodeCpus::cpus() const {
   CpuSet all = visible();
   const int most = size();
-  return most >= all.size() ? all : choosePool(all - isolatedCpus(), most, chosen, {}, {}, 0);
+  return most >= all.size() ? all : chooseCpus(all - isolatedCpus(), most, chosen, {}, {}, 0);
 }
 
-Pool loadPool(const StateDir& dir) { return readStored<Pool>(dir.poolFile()).value_or(Pool{}); }
-
-Pool callersPool(int most_cpus) {
-  Pool pool{hostName(), bootId(), homeOf(viewCgroups()), {}, most_cpus};
-  if (const CpuSet own = affinityOf(::getpid()); !(pool.visible() - isolatedCpus()).within(own))
-    pool.bound = own;
-  return pool;
+NodeCpus loadNodeCpus(const StateDir& dir) {
+  return readStored<NodeCpus>(dir.nodeCpusFile()).value_or(NodeCpus{});
 }
 
-void claimPool(const StateDir& dir, const Pool& callers) {
-  const auto isTheCallers = [&](const Pool& pool) {
-    return pool.boot == callers.boot && pool.home && pool.home->folders == callers.home->folders &&
-           pool.bound == callers.bound && pool.most_cpus == callers.most_cpus;
+NodeCpus callersCpus(int most_cpus) {
+  NodeCpus ours{hostName(), bootId(), homeOf(viewCgroups()), {}, most_cpus};
+  if (const CpuSet own = affinityOf(::getpid()); !(ours.visible() - isolatedCpus()).within(own))
+    ours.bound = own;
+  return ours;
+}
+
+void claimPrivatePool(const StateDir& dir, const NodeCpus& callers) {
+  const auto isTheCallers = [&](const NodeCpus& ours) {
+    return ours.boot == callers.boot && ours.home && ours.home->folders == callers.home->folders &&
+           ours.bound == callers.bound && ours.most_cpus == callers.most_cpus;
   };
-  if (isTheCallers(loadPool(dir))) return;
+  if (isTheCallers(loadNodeCpus(dir))) return;
   dir.prepare();
   const Lock turn = dir.lockName("pool", kLongLockWait);
-  const Pool pool = loadPool(dir);
-  if (isTheCallers(pool)) return;
-  if (pool.home && pool.boot == callers.boot && pool.home->exists()) {
+  const NodeCpus ours = loadNodeCpus(dir);
+  if (isTheCallers(ours)) return;
+  if (ours.home && ours.boot == callers.boot && ours.home->exists()) {
     const Path folder = dir.root().parent_path();
-    if (pool.visible() != callers.visible()) {
+    if (ours.visible() != callers.visible()) {
       throw Error(fmt::format("{} is the pool of CPUs {}, and this process has CPUs {}", folder,
-                              pool.visible(), callers.visible()),
+                              ours.visible(), callers.visible()),
                   "give each set of CPUs a folder of its own");
     }
-    if (pool.home->folders != callers.home->folders && hasJobs(dir)) {
+    if (ours.home->folders != callers.home->folders && hasJobs(dir)) {
       throw Error(fmt::format("{} has jobs that were started from another cgroup", folder),
                   "give each pilot or unit a folder of its own");
     }
   }
-  replaceFile(dir.poolFile(), dump(callers), {0644});
+  replaceFile(dir.nodeCpusFile(), dump(callers), {0644});
 }
 
 void requireThisHost(const StateDir& dir) {
-  if (const Pool pool = loadPool(dir); pool.home && pool.host != hostName()) {
+  if (const NodeCpus ours = loadNodeCpus(dir); ours.home && ours.host != hostName()) {
     const Path folder = dir.root().parent_path();
-    throw Error(fmt::format("{} is a pool on the host {}", folder, inQuotes(pool.host)),
+    throw Error(fmt::format("{} is a pool on the host {}", folder, inQuotes(ours.host)),
                 fmt::format("give each host a folder of its own; `runslot history --ledger "
                             "{}/usage.db` reads this one's",
                             folder));
   }
 }
 
-void choosePoolAgain(const StateDir& dir) {
-  if (const Pool pool = loadPool(dir); pool.size() >= pool.visible().size()) return;
+void chooseNodeCpusAgain(const StateDir& dir) {
+  if (const NodeCpus ours = loadNodeCpus(dir); ours.size() >= ours.visible().size()) return;
   const Lock turn = dir.lockName("pool", kLongLockWait);
-  Pool pool = loadPool(dir);
-  const Nanos age = uptime() - pool.chosen_at;
+  NodeCpus ours = loadNodeCpus(dir);
+  const Nanos age = uptime() - ours.chosen_at;
   if (age >= 0s && age < kShortestLook) return;
-  if (pool.busy.empty() || age < 0s || age > kLongestLook) {
-    pool.busy = readBusyTimes();
-    pool.chosen_at = uptime();
+  if (ours.busy.empty() || age < 0s || age > kLongestLook) {
+    ours.busy = readBusyTimes();
+    ours.chosen_at = uptime();
     std::this_thread::sleep_for(kShortestLook);
   }
-  const BusyTimes before = std::exchange(pool.busy, readBusyTimes());
-  const Nanos then = std::exchange(pool.chosen_at, uptime());
+  const BusyTimes before = std::exchange(ours.busy, readBusyTimes());
+  const Nanos then = std::exchange(ours.chosen_at, uptime());
   std::map<int, double> busy;
-  for (const auto& [cpu, time] : pool.busy) {
+  for (const auto& [cpu, time] : ours.busy) {
     if (before.contains(cpu))
-      busy[cpu] = toSeconds(time - before.at(cpu)) / toSeconds(pool.chosen_at - then);
+      busy[cpu] = toSeconds(time - before.at(cpu)) / toSeconds(ours.chosen_at - then);
   }
   CpuSet owned;
   const NodeState node = dir.loadNode().value_or(NodeState{});
   for (const Grant& grant : node.grants) owned |= grant.own;
-  pool.chosen = choosePool(pool.visible() - isolatedCpus(), pool.size(), pool.chosen, owned, busy,
+  ours.chosen = chooseCpus(ours.visible() - isolatedCpus(), ours.size(), ours.chosen, owned, busy,
                            std::stoull(randomHex(12), nullptr, 16));
-  replaceFile(dir.poolFile(), dump(pool), {0644});
+  replaceFile(dir.nodeCpusFile(), dump(ours), {0644});
 }
 
 }  // namespace runslot

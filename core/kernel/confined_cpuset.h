@@ -5,7 +5,7 @@
 namespace runslot {
 
 // The cpuset of someone else's cgroup, which we narrow for a while. It need not exist.
-struct BorrowedCpuset {
+struct ConfinedCpuset {
   // What it had before.
   struct Settings {
     CpuSet cpus;                         // empty is all
@@ -17,7 +17,7 @@ struct BorrowedCpuset {
   std::string unit;  // set where systemd would undo what we wrote to the folder
 
   // `path` is below the root.
-  [[nodiscard]] static BorrowedCpuset at(const Cgroup& root, const std::string& path);
+  [[nodiscard]] static ConfinedCpuset at(const Cgroup& root, const std::string& path);
 
   // Changes when the cgroup is made anew. Zero while there is none.
   [[nodiscard]] std::uint64_t incarnation() const;
@@ -27,8 +27,8 @@ struct BorrowedCpuset {
   void narrow(const CpuSet& cpus, const Settings& before) const;
   void putBack(const Settings& before) const;
 };
-RUNSLOT_JSON_DECLARE(BorrowedCpuset::Settings);
-RUNSLOT_JSON_DECLARE(BorrowedCpuset);
+RUNSLOT_JSON_DECLARE(ConfinedCpuset::Settings);
+RUNSLOT_JSON_DECLARE(ConfinedCpuset);
 
 // The systemd unit whose cgroup this is, such as "user.slice/user-0.slice". Empty if it is none's.
 [[nodiscard]] std::string unitAt(std::string_view path);

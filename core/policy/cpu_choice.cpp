@@ -1,11 +1,11 @@
-#include "core/policy/pool_size.h"
+#include "core/policy/cpu_choice.h"
 
 #include <algorithm>
 #include <random>
 
 namespace runslot {
 
-CpuSet choosePool(const CpuSet& visible, int size, const CpuSet& before, const CpuSet& owned,
+CpuSet chooseCpus(const CpuSet& visible, int size, const CpuSet& before, const CpuSet& owned,
                   const std::map<int, double>& busy, std::uint64_t seed) {
   std::vector<int> cpus = visible.toVector();
   std::shuffle(cpus.begin(), cpus.end(), std::mt19937_64(seed));

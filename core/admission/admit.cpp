@@ -1,11 +1,11 @@
-#include "core/repair/intake.h"
+#include "core/admission/admit.h"
 
+#include "core/admission/allocate.h"
 #include "core/base/files.h"
 #include "core/base/log.h"
-#include "core/node/admit.h"
 #include "core/node/confinement.h"
 #include "core/repair/sweep.h"
-#include "core/store/pool.h"
+#include "core/store/node_cpus.h"
 #include "core/store/spool.h"
 #include "core/store/state_format.h"
 #include "core/window/gate.h"
@@ -23,12 +23,12 @@ bool isNodesFault(const std::exception& error, const Run& run) {
 Admission awaitAdmission(const Config& config, const StateDir& dir, Run& run) {
   try {
     dir.prepare();
-    choosePoolAgain(dir);
+    chooseNodeCpusAgain(dir);
     refreshScoreGate(config);
     followConfinement(config, &run.envelope);
     if (dir.hasAbandonedWindow()) sweep(dir, config.ledger);
     for (;; awaitGate(dir, run)) {
-      if (const Admission result = admit(config, run); result != Admission::must_wait)
+      if (const Admission result = allocate(config, run); result != Admission::must_wait)
         return result;
     }
   } catch (const std::exception& error) {
@@ -41,9 +41,9 @@ Admission awaitAdmission(const Config& config, const StateDir& dir, Run& run) {
 
 }  // namespace
 
-Run takeIn(const Config& config, Run draft, const std::function<void(const Run&)>& pass_on) {
+Run admit(const Config& config, Run planned, const std::function<void(const Run&)>& pass_on) {
   const StateDir dir(config.state_dir);
-  Run run = std::move(draft);
+  Run run = std::move(planned);
   const Admission admission = awaitAdmission(config, dir, run);
   try {
     pass_on(run);

@@ -13,7 +13,7 @@ namespace runslot {
 [[nodiscard]] GpuMatch findGpus(const Strings& names);
 
 // The run before it has CPUs. Throws if the job or its asks cannot be taken.
-[[nodiscard]] Run draftRun(const Config& config, JobRequest request);
+[[nodiscard]] Run planRun(const Config& config, JobRequest request);
 
 // Adds the run's grant to the state, and places everyone. Throws if no CPU is open to it.
 [[nodiscard]] NodeState withRun(NodeState state, Run& run, const Site& site);

@@ -1,4 +1,4 @@
-#include "core/node/admit.h"
+#include "core/admission/allocate.h"
 
 #include "core/base/log.h"
 #include "core/kernel/envelope_driver.h"
@@ -72,7 +72,7 @@ void prepare(const StateDir& dir, const Run& run) {
 
 }  // namespace
 
-Admission admit(const Config& config, Run& run) {
+Admission allocate(const Config& config, Run& run) {
   const StateDir dir(config.state_dir);
   std::optional<NodeChange> node(std::in_place, dir, config.ledger,
                                  run.enforced() ? kLongLockWait : 5s);
@@ -93,7 +93,7 @@ Admission admit(const Config& config, Run& run) {
     if (run.enforced() && run.envelope.underSystemd()) {
       const Grant latest = dir.loadGrant(run.key).value_or(run.grant);
       if (latest.cpus != run.grant.cpus || latest.capped() != run.grant.capped() ||
-          latest.cornered != run.grant.cornered)
+          latest.throttled != run.grant.throttled)
         changeGrant(dir, run, kLongLockWait);
     }
   } catch (const std::exception&) {

@@ -1,9 +1,10 @@
-#include "core/kinds/plain/attendant.h"
+#include "core/kinds/plain/plain_supervisor.h"
 
 #include <sys/stat.h>
 
 #include <list>
 
+#include "core/admission/admit.h"
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/base/sockets.h"
@@ -16,7 +17,6 @@
 #include "core/kinds/plain/rank_reporter.h"
 #include "core/kinds/plain/slot_query.h"
 #include "core/kinds/plain/trust.h"
-#include "core/repair/intake.h"
 
 namespace runslot {
 namespace {
@@ -49,16 +49,16 @@ struct Child : Applicant {
 };
 
 // Turns what a starter and its children do into the events of their run.
-class StarterAttendant : public Attendant {
+class StarterEvents : public EventSource {
  public:
-  StarterAttendant(Starter starter, UniqueFd listener)
+  StarterEvents(Starter starter, UniqueFd listener)
       : starter_(std::move(starter)), listener_(std::move(listener)) {}
 
   void awaitJob(const ConfigSource& source, const Config& config, UniqueFd perf_calls) {
     source_ = source;
     config_ = config;
     perf_calls_ = std::move(perf_calls);
-    attendToEnd();
+    superviseToEnd();
   }
 
   void resume(const StateDir& dir, const Run& run) {
@@ -74,7 +74,7 @@ class StarterAttendant : public Attendant {
     if (starter_.process.alive()) traceStarter(handover.uid, handover.gid, handover.patience > 0s);
     if (!run.job.id) slot_.begin();
     beginRankReports();
-    attendToEnd();
+    superviseToEnd();
   }
 
   [[nodiscard]] std::vector<int> descriptors() const override {
@@ -135,7 +135,7 @@ class StarterAttendant : public Attendant {
                        [&](const Child& child) { return child.stage == stage; });
   }
 
-  void attendToEnd() {
+  void superviseToEnd() {
     // The starter is busy with its own start meanwhile.
     attempt("ask for the site's job wrapper",
             [&] { site_wrapper_ = starter_.setting("USER_JOB_WRAPPER"); });
@@ -414,7 +414,7 @@ UniqueFd startPlainSupervisor(const ConfigSource& source, const Config& config,
   std::array ends = socketPair();
   startUnrelatedHelper(kSupervisorName, {listener.get(), ends[1].get()}, [&] {
     UniqueFd perf_calls = receiveDescriptor(ends[1]);
-    StarterAttendant(starter, std::move(listener)).awaitJob(source, config, std::move(perf_calls));
+    StarterEvents(starter, std::move(listener)).awaitJob(source, config, std::move(perf_calls));
   });
   return std::move(ends[0]);
 }
@@ -423,7 +423,7 @@ Process resumePlainSupervisor(const StateDir& dir, const Run& run) {
   const auto starter = loadStarter(run.init.pid);
   if (!starter || !run.init.alive()) return startSupervisor(dir, run, Watching::as_a_replacement);
   return startHelper(kSupervisorName, HelperMove::before_return, [&] {
-    StarterAttendant(*starter, listenAt(starter->socket())).resume(dir, run);
+    StarterEvents(*starter, listenAt(starter->socket())).resume(dir, run);
   });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/node/draft.h"
+#include "core/node/plan.h"
 #include "core/store/state_dir.h"
 
 namespace runslot {
@@ -11,8 +11,8 @@ enum class Admission {
   must_wait,             // the node is closed, and this job waits before its admission
 };
 
-// Gives a drafted run its CPUs and its envelope. If it throws, nothing stays allocated.
-[[nodiscard]] Admission admit(const Config& config, Run& run);
+// Gives a planned run its CPUs and its envelope. If it throws, nothing stays allocated.
+[[nodiscard]] Admission allocate(const Config& config, Run& run);
 
 // Takes back an admission whose job will never exist. Never throws.
 void withdraw(const StateDir& dir, const Run& run);

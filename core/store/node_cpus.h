@@ -7,7 +7,7 @@
 // caller who made a private pool.
 namespace runslot {
 
-struct Pool {
+struct NodeCpus {
   // These are set only for a private pool.
   std::string host;
   std::string boot;
@@ -24,19 +24,19 @@ struct Pool {
   [[nodiscard]] int size() const;
   [[nodiscard]] CpuSet cpus() const;
 };
-RUNSLOT_JSON_DECLARE(Pool);
+RUNSLOT_JSON_DECLARE(NodeCpus);
 
-[[nodiscard]] Pool loadPool(const StateDir& dir);
+[[nodiscard]] NodeCpus loadNodeCpus(const StateDir& dir);
 
 // The pool of the caller's own CPUs.
-[[nodiscard]] Pool callersPool(int most_cpus);
+[[nodiscard]] NodeCpus callersCpus(int most_cpus);
 
 // Makes the folder that of the caller's pool. Throws if it is another's.
-void claimPool(const StateDir& dir, const Pool& callers);
+void claimPrivatePool(const StateDir& dir, const NodeCpus& callers);
 // Throws if the folder is that of a pool on another host.
 void requireThisHost(const StateDir& dir);
 
-// Moves a pool that has only some of its visible CPUs off those that others keep busy.
-void choosePoolAgain(const StateDir& dir);
+// Where only some of the visible CPUs may be used, moves off those that others keep busy.
+void chooseNodeCpusAgain(const StateDir& dir);
 
 }  // namespace runslot

@@ -3,7 +3,7 @@
 #include <functional>
 #include <stdexcept>
 
-#include "core/node/draft.h"
+#include "core/node/plan.h"
 #include "core/store/state_dir.h"
 
 namespace runslot {
@@ -16,7 +16,7 @@ struct NodeFault : std::runtime_error {
 // The way in for every kind of job. It repairs what would be in the way, waits if the job has to,
 // admits it, and calls `pass_on`, which puts the grant to use. If anything throws, nothing stays
 // allocated, and a fault of the node's own marks the node as faulty and is thrown as a NodeFault.
-Run takeIn(const Config& config, Run draft, const std::function<void(const Run&)>& pass_on);
+Run admit(const Config& config, Run planned, const std::function<void(const Run&)>& pass_on);
 
 // Closes the scheduler's gate to a kind of job for a while, after one has failed as the next would.
 // Never throws.

@@ -1,4 +1,4 @@
-#include "core/node/draft.h"
+#include "core/node/plan.h"
 
 #include "core/base/log.h"
 #include "core/kernel/counters.h"
@@ -35,7 +35,7 @@ GpuMatch findGpus(const Strings& names) {
   return matchGpus(names, gpus);
 }
 
-Run draftRun(const Config& config, JobRequest request) {
+Run planRun(const Config& config, JobRequest request) {
   const GpuMatch gpus = findGpus(request.gpus);
   Run run{.key = request.key,
           .id = request.id,

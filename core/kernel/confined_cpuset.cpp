@@ -1,4 +1,4 @@
-#include "core/kernel/borrowed_cpuset.h"
+#include "core/kernel/confined_cpuset.h"
 
 #include <sys/stat.h>
 
@@ -36,7 +36,7 @@ CpuSet allowedCpusOf(const std::string& unit) {
   return CpuSet::parse(list);
 }
 
-void setCpus(const BorrowedCpuset& cpuset, const CpuSet& cpus) {
+void setCpus(const ConfinedCpuset& cpuset, const CpuSet& cpus) {
   const auto& [v2, folder, unit] = cpuset;
   if (!unit.empty()) {
     return callSystemd(
@@ -51,8 +51,8 @@ void setCpus(const BorrowedCpuset& cpuset, const CpuSet& cpus) {
 
 }  // namespace
 
-RUNSLOT_JSON_DEFINE(BorrowedCpuset::Settings, cpus, drop_in);
-RUNSLOT_JSON_DEFINE(BorrowedCpuset, v2, folder, unit);
+RUNSLOT_JSON_DEFINE(ConfinedCpuset::Settings, cpus, drop_in);
+RUNSLOT_JSON_DEFINE(ConfinedCpuset, v2, folder, unit);
 
 std::string unitAt(std::string_view path) {
   // "a-b.slice" lies in "a.slice", and any other unit in some slice.
@@ -69,21 +69,21 @@ std::string unitAt(std::string_view path) {
   return "";
 }
 
-BorrowedCpuset BorrowedCpuset::at(const Cgroup& root, const std::string& path) {
+ConfinedCpuset ConfinedCpuset::at(const Cgroup& root, const std::string& path) {
   return {root.v2, root.child(path).folder("cpuset"), root.v2 && systemdRuns() ? unitAt(path) : ""};
 }
 
-std::uint64_t BorrowedCpuset::incarnation() const {
+std::uint64_t ConfinedCpuset::incarnation() const {
   struct stat status {};
   return ::stat(folder.c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
-BorrowedCpuset::Settings BorrowedCpuset::read() const {
+ConfinedCpuset::Settings ConfinedCpuset::read() const {
   if (!unit.empty()) return {allowedCpusOf(unit), readIfPresent(allowedCpusDropIn(unit))};
   return {cpusetIn(folder)};
 }
 
-void BorrowedCpuset::narrow(const CpuSet& cpus, const Settings& before) const {
+void ConfinedCpuset::narrow(const CpuSet& cpus, const Settings& before) const {
   setCpus(*this, cpus);
   if (unit.empty() || before.cpus.empty()) return;
   const char* section = unit.ends_with(".slice")   ? "Slice"
@@ -94,7 +94,7 @@ void BorrowedCpuset::narrow(const CpuSet& cpus, const Settings& before) const {
               {0644});
 }
 
-void BorrowedCpuset::putBack(const Settings& before) const {
+void ConfinedCpuset::putBack(const Settings& before) const {
   // The kernel does not empty the cpuset of a cgroup that has processes, so it first gets all.
   setCpus(*this, before.cpus.empty() ? presentCpus() : before.cpus);
   if (unit.empty()) {
