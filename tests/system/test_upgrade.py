@@ -1,5 +1,6 @@
-"""Programs that were installed over jobs of another format of state_dir."""
+"""Programs that were installed over an earlier release: its jobs, and its ledger."""
 import json
+import os
 import signal
 
 import pytest
@@ -52,3 +53,17 @@ def test_the_package_refuses_an_upgrade_under_them(tmp_path, word, installed, jo
     (tmp_path / "runslot").chmod(0o755)
     said = run(SOURCE / "packaging/preinst", word, env={"PATH": f"{tmp_path}:/usr/bin"}, check=False)
     assert (said.returncode, "condor_off -peaceful" in said.stderr) == (code, bool(code))
+
+
+@pytest.mark.parametrize("file, command", [
+    ("history.txt", "history --all"), ("history.csv", "history --all --csv"), ("totals.txt", "history --by owner"),
+    ("totals.csv", "history --by owner --csv"), ("show.txt", "show 14.0"), ("cluster.json", "show 14 --json"),
+    ("forecast.jsonl", "forecast --json")])
+def test_a_release_s_ledger_prints_as_that_release_printed_it(file, command):
+    release = SOURCE / "tests/data/releases/0.3.0"
+    printed = run(BIN / "runslot", *command.split(), "--ledger", release / "ledger/usage.db",
+                  env=os.environ | {"TZ": "UTC"}).stdout.splitlines()
+    released = read(release / "printed" / file).splitlines()
+    if file.endswith(".csv"):  # later columns may follow
+        printed = [line[:len(old)] for line, old in zip(printed, released)]
+    assert printed == released
