@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from typing import Any
 
-from .machine import BIN, Json, Result, Word, run, until
+from .machine import BIN, PATIENCE, Json, Result, Word, run, until
 from .node import Node
 
 
@@ -50,7 +50,7 @@ class Docker:
     def stop(self, name: str, number: int = 15) -> None:
         daemon = self.daemons.pop(name)
         daemon.send_signal(number)
-        daemon.wait(timeout=120)
+        daemon.wait(timeout=PATIENCE)
 
     def __call__(self, *args: Word, **options: Any) -> Result:
         return run(self.client, "--host", self.host, *args, **options)

@@ -1,11 +1,14 @@
 """The programs under test, and what the kernel says of processes and cgroups."""
+import contextlib
+import fcntl
 import os
 import select
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
-from typing import Any, Callable, Optional, TypeVar, Union
+from typing import Any, Callable, Iterator, Optional, TypeVar, Union
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -24,7 +27,8 @@ CPUS = sorted(os.sched_getaffinity(0))
 IN_WORKER = Path("/run/node/script").exists()
 IN_GUEST = IN_WORKER or Path("/mnt/io/script").exists()
 SYSTEMD = Path("/run/systemd/system").exists()
-PATIENCE = 120 if IN_GUEST else 20
+# Seconds. It only bounds a hang, so no load may come near it. A job that sleeps for 600 s outlasts it.
+PATIENCE = 300 if IN_GUEST else 120
 
 
 def run(*argv: Word, check: bool = True, **options: Any) -> Result:
@@ -54,6 +58,13 @@ def node_seconds(*states: str) -> float:
     names = "cpu user nice system idle iowait irq softirq steal".split()
     ticks = dict(zip(names, read("/proc/stat").split()))
     return sum(int(ticks[state]) for state in states) / os.sysconf("SC_CLK_TCK")
+
+
+def busy_seconds(cpu: int) -> float:
+    """The time since the boot in which a CPU ran anything, to a few hundredths of a second."""
+    ticks = next(line.split() for line in read("/proc/stat").splitlines() if line.startswith(f"cpu{cpu} "))
+    idle, iowait, steal = (int(ticks[column]) for column in (4, 5, 8))
+    return uptime() - (idle + iowait + steal) / os.sysconf("SC_CLK_TCK")
 
 
 def cpu_set(text: str) -> set[int]:
@@ -140,6 +151,11 @@ def quota_in(folder: Path) -> Optional[float]:
     return None if usec in ("max", "-1") else int(usec) / int(period)
 
 
+def weight_in(folder: Path) -> float:
+    """In the units of cgroup v2."""
+    return float(read(folder / "cpu.weight")) if V2 else round(float(read(folder / "cpu.shares")) / 10.24)
+
+
 def throttled_seconds_in(folder: Path) -> float:
     stat = dict(line.split() for line in (folder / "cpu.stat").read_text().splitlines())
     return int(stat["throttled_usec"]) / 1e6 if V2 else int(stat["throttled_time"]) / 1e9
@@ -197,6 +213,21 @@ class Parent:
             run("systemctl", "stop", self.path, check=False)
         for folder in folders:
             until(lambda: removed(folder))
+
+
+@contextlib.contextmanager
+def favoured(*groups: Parent) -> Iterator[None]:
+    """These cgroups outweigh the machine's other load, for a test that waits until a job has had most of a CPU.
+    One test at a time has the favour, and a quota leaves the others some time. A guest has no other load."""
+    favour = {"cpu.weight": ("3200", "100"), "cpu.max": ("130000", "max")} if V2 else \
+        {"cpu.shares": ("32768", "1024"), "cpu.cfs_quota_us": ("130000", "-1")}
+    with Path(tempfile.gettempdir(), "runslot-test-favour").open("w") as turn, contextlib.ExitStack() as undo:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        for group in () if IN_GUEST else groups:
+            for name, (favourable, usual) in favour.items():
+                (group.folder("cpu") / name).write_text(favourable)
+                undo.callback((group.folder("cpu") / name).write_text, usual)
+        yield
 
 
 def removed(folder: Path) -> bool:

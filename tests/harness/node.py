@@ -4,13 +4,17 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any, Optional, Sequence
 
-from .machine import (BIN, CGROUPS, HELPERS, IN_GUEST, SOURCE, SYSTEMD, V2, Json, Parent, Result, Word, cgroups_of,
-                      cpu_seconds_in, kill, processes_naming, quota_in, read, run, until, wait_for_exit)
+from .machine import (BIN, CGROUPS, HELPERS, IN_GUEST, PATIENCE, SOURCE, SYSTEMD, V2, Json, Parent, Result, Word,
+                      cgroups_of, cpu_seconds_in, kill, processes_naming, quota_in, read, run, until, wait_for_exit,
+                      weight_in)
+
+PF_FORKNOEXEC = 0x40  # of the flags in /proc/PID/stat
 
 
 def make_rootfs(folder: Path) -> None:
@@ -117,7 +121,7 @@ class Node:
         return self.condor_bundle(*args, **options).create().start().finish()
 
     def start(self, steps: str = "sleep 600", **options: Any) -> "Container":
-        return self.bundle(steps, **options).create().start()
+        return self.bundle(steps, **options).create().start().begun()
 
     def leftovers(self) -> list[str]:
         """All that is ours and must be gone once every container is deleted."""
@@ -204,7 +208,7 @@ class Container:
             return subprocess.Popen([*map(str, prefix), *argv], stdin=stdin, stdout=log, stderr=log)
 
     def created(self, call: "subprocess.Popen[bytes]") -> bool:
-        if call.wait(timeout=300) != 0:
+        if call.wait(timeout=3 * PATIENCE) != 0:
             return False
         self.pid = int((self.folder / "pid").read_text())
         return True
@@ -228,17 +232,40 @@ class Container:
         self.call("start")
         return self
 
+    def begun(self) -> "Container":
+        """`start` returns a moment before the job's program is executed. A job that waits for a window keeps the
+        runtime's FIFO, and is not waited for."""
+        def is_the_runtime() -> bool:
+            stat = read(f"/proc/{self.pid}/stat").rpartition(")")[2].split()
+            return bool(stat and stat[0] != "Z" and int(stat[6]) & PF_FORKNOEXEC)
+        until(lambda: (self.node.root / self.id / "exec.fifo").exists() or not is_the_runtime())
+        return self
+
+    def held(self, times: int = 1) -> "Container":
+        """Waits until the job sleeps in its first `hold` step, or in a later one."""
+        until(lambda: self.found().get("held") == times and "State:\tS" in read(f"/proc/{self.pid}/status"))
+        return self
+
+    def release(self, times: int = 1) -> "Container":
+        os.kill(self.held(times).pid, signal.SIGUSR1)
+        return self
+
+    def sampled(self) -> "Container":
+        """Waits for its supervisor's first sample."""
+        until(lambda: "timeline" in read(self.node.state / "live" / self.run_key()))
+        return self
+
     def pause(self) -> "Container":
         """On cgroup v1, runc gives up on about one busy job in a hundred, also without us, and leaves it running."""
-        for _ in range(5):
+        def is_paused() -> bool:
             result = self.call("pause", check=False)
-            if V2 or 'msg="unable to freeze"' not in result.stderr:
-                break
-        assert result.returncode == 0, result.stderr
+            assert result.returncode == 0 or (not V2 and 'msg="unable to freeze"' in result.stderr), result.stderr
+            return result.returncode == 0
+        until(is_paused)
         return self
 
     def wait(self) -> "Container":
-        assert wait_for_exit(self.pid, 120)
+        assert wait_for_exit(self.pid)
         return self
 
     def delete(self) -> "Container":
@@ -284,9 +311,12 @@ class Container:
         return cpu_seconds_in(cgroups_of(self.pid)["" if V2 else "cpuacct"])
 
     def weight(self) -> float:
-        """In the units of cgroup v2."""
-        folder = self.envelope()
-        return float(read(folder / "cpu.weight")) if V2 else round(float(read(folder / "cpu.shares")) / 10.24)
+        return weight_in(self.envelope())
+
+    def is_frozen(self) -> bool:
+        """By a pause or by a window, as the kernel has it."""
+        folder = cgroups_of(self.pid)["" if V2 else "freezer"]
+        return "frozen 1" in read(folder / "cgroup.events") if V2 else read(folder / "freezer.state") == "FROZEN\n"
 
     def quota(self) -> Optional[float]:
         """In CPUs, as the job can see it in its own cgroup."""

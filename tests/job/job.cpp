@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -48,16 +49,27 @@ void spin(clockid_t clock, double seconds) {
 
 void rest(double seconds) { ::usleep(static_cast<useconds_t>(seconds * 1e6)); }
 
-// Orphans come back to this process, so that its account includes them.
-void forkWorkers(int count, double seconds, bool orphaned) {
+// Each works for so long by the given clock. Orphans come back to this process, so that its account
+// includes them.
+void forkWorkers(int count, clockid_t clock, double seconds, bool orphaned = false) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  const double end = secondsOn(CLOCK_BOOTTIME) + seconds;
+  // A child's CPU clock begins at zero.
+  const double end = seconds + (clock == CLOCK_BOOTTIME ? secondsOn(clock) : 0);
   for (int worker = 0; worker < count; ++worker) {
     if (::fork() != 0) continue;
-    if (!orphaned || ::fork() == 0) spin(CLOCK_BOOTTIME, end - secondsOn(CLOCK_BOOTTIME));
+    if (!orphaned || ::fork() == 0) spin(clock, end - secondsOn(clock));
     ::_exit(0);
   }
   while (::wait(nullptr) > 0) continue;
+}
+
+// Uses no CPU time until SIGUSR1 comes.
+void hold(int times) {
+  sigset_t release{};
+  ::sigaddset(&release, SIGUSR1);
+  ::sigprocmask(SIG_BLOCK, &release, nullptr);
+  std::printf("held %d\n", times);
+  while (::sigwaitinfo(&release, nullptr) < 0) continue;
 }
 
 void printCpus() {
@@ -165,6 +177,7 @@ int main(int /*argc*/, char** argv) {
   char** const arguments = argv;
   double began = secondsOn(CLOCK_BOOTTIME);
   double before = cpuSeconds();  // the runtime's, from before it executed this program
+  int holds = 0;
   const auto word = [&] { return *++argv; };
   const auto number = [&] { return std::strtod(word(), nullptr); };
   while (argv[1] != nullptr) {
@@ -177,14 +190,20 @@ int main(int /*argc*/, char** argv) {
       work(static_cast<long>(number()));
     } else if (step == "sleep") {
       rest(number());
-    } else if (step == "workers" || step == "orphans") {
+    } else if (step == "workers") {  // so many, for a wall time
       const auto count = static_cast<int>(number());
-      forkWorkers(count, number(), step == "orphans");
+      forkWorkers(count, CLOCK_BOOTTIME, number());
+    } else if (step == "burners" || step == "orphans") {  // so many, each for a CPU time
+      const auto count = static_cast<int>(number());
+      forkWorkers(count, CLOCK_PROCESS_CPUTIME_ID, number(), step == "orphans");
+    } else if (step == "hold") {
+      hold(++holds);
     } else if (step == "bursts") {  // for ever: so many workers for a time, and then a rest
       const auto count = static_cast<int>(number());
       const double busy = number();
       for (const double pause = number();; rest(pause))
-        count == 1 ? spin(CLOCK_PROCESS_CPUTIME_ID, busy) : forkWorkers(count, busy, false);
+        count == 1 ? spin(CLOCK_PROCESS_CPUTIME_ID, busy)
+                   : forkWorkers(count, CLOCK_BOOTTIME, busy);
     } else if (step == "allocate") {
       memory().assign(static_cast<std::size_t>(number()) << 20, 1);
     } else if (step == "free") {

@@ -7,16 +7,13 @@ import shutil
 import signal
 
 import pytest
-from _pytest.runner import runtestprotocol
 
 from harness.docker import Docker
 from harness.machine import CPUS, HELPERS, IN_GUEST, IN_WORKER, SOURCE, V2, cpu_list, run
 from harness.node import Node
-from harness.noise import NOISY, Noise, wait_for_quiet
 
 # The first is for tests that do not say. crun takes cgroup v2 only.
 GUEST_NODES = ["crun+systemd", "crun"] if V2 else ["runc+systemd"]
-REPEATED = []
 
 # A shell's background jobs ignore these, and so would every program that we test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -32,6 +29,7 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("node", kinds if every else kinds[:1], indirect=True)
 
 
+@pytest.hookimpl(tryfirst=True)  # xdist reads the groups in its own hook
 def pytest_collection_modifyitems(config, items):
     def belongs(item):
         marks = {mark.name for mark in item.iter_markers()}
@@ -45,6 +43,10 @@ def pytest_collection_modifyitems(config, items):
             return "worker" in marks if IN_WORKER else "host" in marks and not IN_GUEST
         return "everywhere" in marks or ("guest" in marks) == IN_GUEST
     items[:] = filter(belongs, items)
+    # Tests that share an engine or a pool run in one process, so that it starts only once.
+    for item in items:
+        if any(each[-1].scope == "module" for each in item._fixtureinfo.name2fixturedefs.values()):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -52,33 +54,6 @@ def pytest_runtest_makereport():
     report = (yield).get_result()
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"in CI a skip is a failure: {report.longrepr}"
-
-
-def pytest_runtest_protocol(item, nextitem):
-    """A test that needs every CPU proves nothing by failing while something else takes them. It is repeated at
-    most twice, and only then."""
-    if not item.get_closest_marker("alone"):
-        return None
-    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    for repeats_left in 2, 1, 0:
-        noise = Noise()
-        reports = runtestprotocol(item, log=False, nextitem=nextitem)
-        share = noise.share()
-        failed = [report for report in reports if report.failed and report.when == "call"]
-        if not failed or share < NOISY or not repeats_left:
-            break
-        cause = failed[0].longreprtext.partition("\nE ")[2].partition("\n")[0].strip()
-        REPEATED.append(f"REPEATED {item.nodeid}, which failed with {share:.0%} of the CPU time taken: {cause}")
-        wait_for_quiet()
-    for report in reports:
-        item.ihook.pytest_runtest_logreport(report=report)
-    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-    return True
-
-
-def pytest_terminal_summary(terminalreporter):
-    for line in REPEATED:
-        terminalreporter.write_line(line)
 
 
 @functools.cache
@@ -152,8 +127,8 @@ def lazy_parent():
 def packages(needs, tmp_path_factory):
     needs("cpack", "rpmbuild", "dpkg-shlibdeps")
     folder = tmp_path_factory.mktemp("packages")
-    run("cpack", "--config", HELPERS.parent / "CPackConfig.cmake", "-B", folder, timeout=300)
-    run(SOURCE / "tests/beds/make-rpm", folder, HELPERS.parent, timeout=300)
+    run("cpack", "--config", HELPERS.parent / "CPackConfig.cmake", "-B", folder)
+    run(SOURCE / "tests/beds/make-rpm", folder, HELPERS.parent)
     return {file.suffix: file for file in folder.glob("runslot*")}
 
 
