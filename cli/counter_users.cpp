@@ -2,6 +2,7 @@
 
 #include "core/base/files.h"
 #include "core/condor/startd_config.h"
+#include "core/run/events.h"
 
 namespace runslot {
 
@@ -14,6 +15,11 @@ std::vector<CounterUser> counterUsers(const StateDir& dir) {
   const std::vector<Run> runs = ::geteuid() == 0 ? dir.loadRuns() : std::vector<Run>{};
   std::vector<CounterUser> users;
   for (PerfUser& process : perfUsers()) {
+    // The clock of an adopted cgroup takes none of the PMU's counters.
+    const auto only_times = [&](const Run& run) {
+      return run.supervisor.pid == process.pid && !countsEvents(run);
+    };
+    if (std::any_of(runs.begin(), runs.end(), only_times)) continue;
     const CgroupOwner where =
         ownerOfCgroup(readIfPresent(fmt::format("/proc/{}/cgroup", process.pid)).value_or(""));
     CounterUser user{.process = std::move(process), .container = where.container};

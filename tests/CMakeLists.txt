@@ -1,6 +1,8 @@
 add_executable(job job/job.cpp)
 target_link_options(job PRIVATE -static-pie)
 add_executable(allow-devices job/allow_devices.cpp)
+add_executable(replay replay.cpp)
+target_link_libraries(replay PRIVATE runslot_core)
 
 find_package(GTest 1.11 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)

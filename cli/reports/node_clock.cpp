@@ -1,6 +1,7 @@
 #include "cli/reports/node_clock.h"
 
 #include "core/base/background.h"
+#include "core/usage/energy.h"
 
 namespace runslot {
 namespace {

@@ -144,4 +144,6 @@ std::optional<int> perfParanoidLevel() {
   return parseNumber<int>(trim(readIfPresent("/proc/sys/kernel/perf_event_paranoid").value_or("")));
 }
 
+RUNSLOT_JSON_DEFINE(EventCount, count, coverage);
+
 }  // namespace runslot

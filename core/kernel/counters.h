@@ -7,7 +7,7 @@
 
 #include "core/base/cpuset.h"
 #include "core/base/fd.h"
-#include "core/base/text.h"
+#include "core/base/json.h"
 
 namespace runslot {
 
@@ -18,6 +18,7 @@ struct EventCount {
   std::uint64_t count = 0;  // as counted, never scaled up
   double coverage = 0;      // the share of the job's CPU time in which the event had a counter
 };
+RUNSLOT_JSON_DECLARE(EventCount);
 using EventCounts = std::map<std::string, std::optional<EventCount>>;
 
 // Counts events for all tasks below a cgroup. It takes a descriptor for each event and CPU, and an

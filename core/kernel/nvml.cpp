@@ -1,8 +1,6 @@
 #include "core/kernel/nvml.h"
 
-#include "core/base/files.h"
 #include "core/base/library.h"
-#include "core/kernel/envelope.h"
 
 namespace runslot {
 namespace {
@@ -53,9 +51,28 @@ std::optional<std::vector<Item>> listBy(Call call) {
   return std::nullopt;
 }
 
-bool isOfAJob(pid_t pid) {
-  return ownerOfCgroup(readIfPresent(fmt::format("/proc/{}/cgroup", pid)).value_or(""))
-      .run.has_value();
+std::optional<std::vector<NvmlReading::Memory>> processesOf(void* device, ListProcesses& list) {
+  const auto processes = listBy<NvmlProcess>(
+      [&](NvmlProcess* room, unsigned* count) { return list(device, count, room); });
+  if (!processes) return std::nullopt;
+  std::vector<NvmlReading::Memory> memory;
+  for (const NvmlProcess& process : *processes) {
+    memory.push_back({static_cast<pid_t>(process.pid)});
+    if (process.bytes != UINT64_MAX) memory.back().bytes = process.bytes;
+  }
+  return memory;
+}
+
+std::optional<std::vector<NvmlReading::Utilization>> utilizationOf(void* device,
+                                                                   Nanos since_epoch) {
+  const auto samples = listBy<NvmlSample>([&](NvmlSample* room, unsigned* count) {
+    return nvml_utilization(device, room, count, static_cast<std::uint64_t>(since_epoch / 1us));
+  });
+  if (!samples) return std::nullopt;
+  std::vector<NvmlReading::Utilization> utilization;
+  for (const NvmlSample& each : *samples)
+    utilization.push_back({static_cast<pid_t>(each.pid), each.cores, each.encoder, each.decoder});
+  return utilization;
 }
 
 }  // namespace
@@ -71,63 +88,21 @@ std::optional<NvmlGpu> NvmlGpu::open(const std::string& address) {
   return NvmlGpu(device);
 }
 
-GpuReading NvmlGpu::read(const std::set<pid_t>& own) {
-  GpuReading reading{.memory_bytes = memoryOf(own)};
-  unsigned mig = 0;
-  if (unsigned after_reset = 0; nvml_mig_mode(device_, &mig, &after_reset) != kNvmlSuccess) mig = 0;
-  if (mig == 0) addBusyTime(reading, own);
-  // A MIG device's name may not say which GPU it is part of, so the job may be on another.
-  if (mig != 0 && reading.memory_bytes == 0U) reading.memory_bytes.reset();
-
-  std::uint64_t millijoules = 0;
-  const auto before = std::exchange(joules_, std::nullopt);
-  if (nvml_energy(device_, &millijoules) == kNvmlSuccess)
-    joules_ = static_cast<double>(millijoules) / 1e3;
-  if (before && joules_ >= before) reading.joules = *joules_ - *before;
+NvmlReading NvmlGpu::read() {
+  NvmlReading reading{.compute = processesOf(device_, nvml_compute_processes),
+                      .graphics = processesOf(device_, nvml_graphics_processes)};
+  if (unsigned mig = 0, after_reset = 0; nvml_mig_mode(device_, &mig, &after_reset) == kNvmlSuccess)
+    reading.mig = mig != 0;
+  if (!reading.mig)
+    reading.utilization =
+        utilizationOf(device_, std::exchange(asked_since_epoch_, now().since_epoch));
+  if (std::uint64_t millijoules = 0; nvml_energy(device_, &millijoules) == kNvmlSuccess)
+    reading.millijoules = millijoules;
   return reading;
 }
 
-// The driver gives each process's average since the time that it is told.
-void NvmlGpu::addBusyTime(GpuReading& reading, const std::set<pid_t>& own) {
-  const auto since =
-      static_cast<std::uint64_t>(std::exchange(asked_since_epoch_, now().since_epoch) / 1us);
-  const auto samples = listBy<NvmlSample>([&](NvmlSample* room, unsigned* count) {
-    return nvml_utilization(device_, room, count, since);
-  });
-  if (!samples) return;
-  std::map<pid_t, std::pair<double, int>> sums;
-  for (const NvmlSample& sample : *samples) {
-    const unsigned percent = std::max({sample.cores, sample.encoder, sample.decoder});
-    if (sample.pid == 0 || percent > 100) continue;  // some drivers leave such entries
-    auto& [sum, count] = sums[static_cast<pid_t>(sample.pid)];
-    sum += percent / 100.0;
-    ++count;
-  }
-  double busy = 0;
-  double others = 0;
-  for (const auto& [pid, sum] : sums)
-    (own.contains(pid) ? busy
-     : isOfAJob(pid)   ? others
-                       : reading.unknown_busy) += sum.first / sum.second;
-  reading.busy = std::min(busy, 1.0);
-  reading.others_busy = others;
-}
-
-std::optional<std::uint64_t> NvmlGpu::memoryOf(const std::set<pid_t>& own) const {
-  std::map<unsigned, std::uint64_t> by_process;  // one can be in both lists
-  for (ListProcesses* list : {&nvml_compute_processes, &nvml_graphics_processes}) {
-    const auto processes = listBy<NvmlProcess>(
-        [&](NvmlProcess* room, unsigned* count) { return (*list)(device_, count, room); });
-    if (!processes && list == &nvml_compute_processes) return std::nullopt;
-    for (const NvmlProcess& process : processes.value_or(std::vector<NvmlProcess>{})) {
-      if (!own.contains(static_cast<pid_t>(process.pid))) continue;
-      if (process.bytes == UINT64_MAX) return std::nullopt;
-      by_process[process.pid] = process.bytes;
-    }
-  }
-  std::uint64_t bytes = 0;
-  for (const auto& process : by_process) bytes += process.second;
-  return bytes;
-}
+RUNSLOT_JSON_DEFINE(NvmlReading::Utilization, pid, cores, encoder, decoder);
+RUNSLOT_JSON_DEFINE(NvmlReading::Memory, pid, bytes);
+RUNSLOT_JSON_DEFINE(NvmlReading, mig, utilization, compute, graphics, millijoules);
 
 }  // namespace runslot

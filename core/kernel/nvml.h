@@ -1,10 +1,27 @@
 #pragma once
 
-#include <set>
-
-#include "core/kernel/gpu_reading.h"
+#include "core/base/json.h"
 
 namespace runslot {
+
+// What NVML says of one GPU. The answer of a call that failed is absent.
+struct NvmlReading {
+  // One process's average since the reading before, in per cent.
+  struct Utilization {
+    pid_t pid = 0;
+    unsigned cores = 0, encoder = 0, decoder = 0;
+  };
+  struct Memory {
+    pid_t pid = 0;
+    std::optional<std::uint64_t> bytes;
+  };
+
+  bool mig = false;
+  std::optional<std::vector<Utilization>> utilization;
+  std::optional<std::vector<Memory>> compute, graphics;  // a process can be in both lists
+  std::optional<std::uint64_t> millijoules;              // since the driver was loaded
+};
+RUNSLOT_JSON_DECLARE(NvmlReading);
 
 // A GPU that NVIDIA's management library knows. Any call can block for ever, or crash.
 class NvmlGpu {
@@ -13,17 +30,13 @@ class NvmlGpu {
   // maker's.
   [[nodiscard]] static std::optional<NvmlGpu> open(const std::string& address);
 
-  // `own` has the job's processes.
-  [[nodiscard]] GpuReading read(const std::set<pid_t>& own);
+  [[nodiscard]] NvmlReading read();
 
  private:
   explicit NvmlGpu(void* device) : device_(device) {}
-  void addBusyTime(GpuReading& reading, const std::set<pid_t>& own);
-  [[nodiscard]] std::optional<std::uint64_t> memoryOf(const std::set<pid_t>& own) const;
 
   void* device_;
   Nanos asked_since_epoch_ = now().since_epoch;
-  std::optional<double> joules_;
 };
 
 }  // namespace runslot

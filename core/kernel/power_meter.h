@@ -27,8 +27,8 @@ RUNSLOT_JSON_DECLARE(MeterReading);
 // It has no figures if the meter cannot be read. An ACPI meter asks the BMC, which can take long.
 [[nodiscard]] MeterReading readMeter(const PowerMeter& meter);
 
-// Nothing if a reading has failed, or a counter was reset in between.
-[[nodiscard]] std::optional<double> joulesBetween(const MeterReading& before,
-                                                  const MeterReading& after);
+// A file of microjoules or microwatts, in joules or watts. Nothing if it cannot be read, as while
+// its device sleeps.
+[[nodiscard]] std::optional<double> readMicros(const Path& file);
 
 }  // namespace runslot

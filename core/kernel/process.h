@@ -16,6 +16,7 @@ struct ProcessStat {
   pid_t parent = 0;
   std::string command;
   bool ended = false;
+  bool runnable = false;
   bool has_executed = false;  // since it was forked
   Nanos cpu{};
   Nanos children_cpu{};  // those that it has waited for

@@ -1,7 +1,5 @@
 #include "core/kernel/threads.h"
 
-#include <thread>
-
 #include "core/base/files.h"
 #include "core/kernel/process_tree.h"
 
@@ -61,9 +59,7 @@ int countRunnable(const Cgroup& cgroup) {
 
 std::map<pid_t, Nanos> readThreadDelays(const Cgroup& cgroup) {
   std::map<pid_t, Nanos> delays;
-  for (const pid_t thread : threadsOf(cgroup)) {
-    if (const auto times = timesOfThread(thread)) delays[thread] = times->waited;
-  }
+  for (const ThreadReading& thread : readThreads(cgroup)) delays[thread.id] = thread.waited;
   return delays;
 }
 
@@ -82,47 +78,22 @@ void moveThreads(const Cgroup& cgroup, const CpuSet& cpus) {
   }
 }
 
-ThreadReadings readThreads(const Cgroup& cgroup, const ThreadReadings& before) {
+ThreadReadings readThreads(const Cgroup& cgroup) {
   std::vector<pid_t> ids = threadsOf(cgroup);
   std::sort(ids.begin(), ids.end());
   ThreadReadings threads;
   threads.reserve(ids.size());
   for (const pid_t id : ids) {
-    auto thread = timesOfThread(id);
-    if (!thread) continue;
-    const ThreadReading* earlier = findThread(before, id);
-    if (earlier == nullptr || earlier->blocked > 0.0 || earlier->ran != thread->ran) {
-      const char state = stateOfThread(id);
-      thread->runnable = state == 'R';
-      if (!thread->runnable) thread->blocked = state == 'D' ? 1 : 0;
-      thread->allowed = affinityOf(id);
-    }
-    threads.push_back(std::move(*thread));
+    if (auto thread = timesOfThread(id)) threads.push_back(std::move(*thread));
   }
   return threads;
 }
 
-void watchSleep(ThreadReadings& threads, const std::vector<pid_t>& ids) {
-  std::map<pid_t, std::string> states;
-  for (int look = 0; look < 8 && !ids.empty(); ++look) {
-    std::this_thread::sleep_for(3ms);
-    for (const pid_t id : ids) states[id] += stateOfThread(id);
-  }
-  for (ThreadReading& thread : threads) {
-    const auto seen = states.find(thread.id);
-    if (seen == states.end()) continue;
-    const auto looks = [&](char state) {
-      return static_cast<double>(std::count(seen->second.begin(), seen->second.end(), state));
-    };
-    if (const double asleep = looks('D') + looks('S'); asleep > 0)
-      thread.blocked = looks('D') / asleep;
-  }
+void lookAt(ThreadReading& thread) {
+  thread.states += stateOfThread(thread.id);
+  if (thread.states.size() == 1) thread.allowed = affinityOf(thread.id);
 }
 
-const ThreadReading* findThread(const ThreadReadings& threads, pid_t id) {
-  const auto found = std::partition_point(
-      threads.begin(), threads.end(), [&](const ThreadReading& thread) { return thread.id < id; });
-  return found != threads.end() && found->id == id ? &*found : nullptr;
-}
+RUNSLOT_JSON_DEFINE(ThreadReading, id, ran, waited, states, allowed);
 
 }  // namespace runslot

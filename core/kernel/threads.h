@@ -20,17 +20,16 @@ struct ThreadReading {
   pid_t id = 0;
   Nanos ran{};  // both since it began
   Nanos waited{};
-  // These are read only for a thread that has done something since the reading before.
-  bool runnable = false;
-  // The share of its sleep that is uninterruptible, as for a disk, if it was seen asleep.
-  std::optional<double> blocked;
+  // These two are empty until somebody looks at it.
+  std::string states;  // a letter for each look, as `ps` shows it; X once it has ended
   CpuSet allowed;
 };
+RUNSLOT_JSON_DECLARE(ThreadReading);
 using ThreadReadings = std::vector<ThreadReading>;  // in the order of their ids
 
-[[nodiscard]] ThreadReadings readThreads(const Cgroup& cgroup, const ThreadReadings& before);
-// Gives the threads with these ids a better `blocked`, from several looks. It takes about 25 ms.
-void watchSleep(ThreadReadings& threads, const std::vector<pid_t>& ids);
-[[nodiscard]] const ThreadReading* findThread(const ThreadReadings& threads, pid_t id);
+// Only their times.
+[[nodiscard]] ThreadReadings readThreads(const Cgroup& cgroup);
+// Adds its state, and at the first look its affinity.
+void lookAt(ThreadReading& thread);
 
 }  // namespace runslot

@@ -6,8 +6,26 @@
 #include "core/base/files.h"
 #include "core/kernel/threads.h"
 #include "core/node/node_change.h"
+#include "core/store/trace.h"
 
 namespace runslot {
+namespace {
+
+// All that a decision can ask of a round, for a trace.
+Json lineOf(const NodeState& state, const Round& round) {
+  Json jobs = Json::object();
+  for (const Grant& grant : state.grants) {
+    const std::string& run = grant.run;
+    if (!round.cores.contains(run)) continue;
+    jobs[run] = {{"cores", round.cores.at(run)},
+                 {"borrowed", grant.borrowed},
+                 {"runnable_threads", round.runnable_threads(run)},
+                 {"supervised", round.is_supervised(run)}};
+  }
+  return {{"grants", state.grants}, {"length", round.length}, {"busy", round.busy}, {"jobs", jobs}};
+}
+
+}  // namespace
 
 Nanos pauseAfterRound(Nanos took) { return std::clamp<Nanos>(100 * took, 500ms, 20s); }
 
@@ -33,8 +51,9 @@ void Broker::holdRound(const StateDir& dir, const LedgerPlace& ledger) {
   if (!state) return;
   if (!machine_ || machine_->stamp != state->machine)
     machine_ = loadMachine(dir, Caching::read_only);
-  const auto changes =
-      lending_.decide(*state, machine_->site(state->reserved), measure(dir, *state));
+  const Round round = measure(dir, *state);
+  if (Trace trace = Trace::begin(dir, "lending")) trace.write(lineOf(*state, round));
+  const auto changes = lending_.decide(*state, machine_->site(state->reserved), round);
   // A weight that could not be written must not wait for the next job.
   const auto is_pending = [](const Grant& grant) {
     return grant.isElasticOwner() && grant.limits_pending;

@@ -37,7 +37,7 @@ std::optional<Record> finish(const StateDir& dir, std::string_view key, const Wa
       // A container that shares the host's PIDs may have left processes behind.
       if (run->boot == bootId() && !run->envelope.adopted) run->envelope.cgroup.killAll();
       // The supervisor has the samples, so it should be the one to make the record.
-      waitUntil(1s, [&] { return present(dir.endedFile(key)) || !run->supervisor.alive(); });
+      awaitSupervisor(*run, [&] { return present(dir.endedFile(key)); });
     }
     auto result = recordExit(dir, key, seen);
     if (!result) return;

@@ -4,6 +4,13 @@ namespace runslot {
 
 bool lends(const Grant& grant) { return grant.isElasticOwner() && !grant.whole_cores; }
 
+void SharedLoad::add(const Grant& grant) {
+  const bool awaits_its_cpuset = grant.given_is_request && grant.overflow;
+  if (grant.in_window || awaits_its_cpuset || grant.isBackfill()) return;
+  milli_ += grant.granted_milli;
+  overflows_ = overflows_ || grant.overflow;
+}
+
 void Lenders::add(const Grant& grant) {
   if (!lends(grant)) return;
   lendable_ |= grant.own;

@@ -12,6 +12,26 @@ namespace runslot {
 // Whether it lets elastic jobs borrow its CPUs, while it borrows none itself.
 [[nodiscard]] bool lends(const Grant& grant);
 
+// What the jobs that own no CPUs ask of the unowned ones.
+class SharedLoad {
+ public:
+  // Of a grant that owns none.
+  void add(const Grant& grant);
+
+  [[nodiscard]] bool crowds(const CpuSet& unowned) const {
+    return unowned.empty() || unowned.size() * std::int64_t{1000} < milli_;
+  }
+  // Where more CPUs are promised than there are, a low weight would lose a job its own. So nobody
+  // borrows, and the elastic jobs share all of their CPUs, by their usual weights.
+  [[nodiscard]] bool overcommits(const CpuSet& unowned) const {
+    return overflows_ && crowds(unowned);
+  }
+
+ private:
+  std::int64_t milli_ = 0;
+  bool overflows_ = false;
+};
+
 // The CPUs that elastic jobs lend, given all grants.
 class Lenders {
  public:

@@ -75,18 +75,19 @@ void noteExcess(const Party& job, const Round& round, bool anything_to_lend) {
 // The unowned CPUs serve first, and need no low weight.
 void findWants(std::vector<Party>& jobs, const NodeState& state, const Site& site,
                const Round& round) {
-  double unowned = freeCpus(state, site).size();
+  const CpuSet free = freeCpus(state, site);
+  double unowned = free.size();
+  SharedLoad load;
   int longest_calm = kLongestCalm;
   for (const Grant& grant : state.grants) {
     if (grant.observed) continue;
-    if (grant.placed() == Placement::shared)
+    if (grant.placed() == Placement::shared) {
       unowned -= static_cast<double>(grant.granted_milli) / 1000;
+      load.add(grant);
+    }
     if (grant.isBackfill()) longest_calm = kMemory;
   }
-  if (unowned < 0 && std::any_of(state.grants.begin(), state.grants.end(), [](const Grant& grant) {
-        return grant.overflow && !grant.observed && !grant.given_is_request;
-      }))
-    return;  // the node is overcommitted, and they share all their CPUs
+  if (load.overcommits(free)) return;
   for (const Party& job : jobs) {
     if (job.isHungry() && !job.borrows()) longest_calm = kMemory;
   }

@@ -178,20 +178,13 @@ class Planner {
 
   void assignCpus() {
     const CpuSet unowned = grantable_ - taken_ - awaited_;
-    std::int64_t demand = 0;
-    bool overflows = false;
+    SharedLoad load;
     for (const Candidate& candidate : candidates_) {
-      const Grant& grant = *candidate.grant;
-      lenders_.add(grant);
-      const bool on_awaited = grant.given_is_request && grant.overflow;
-      if (candidate.have > 0 || grant.in_window || on_awaited || grant.isBackfill()) continue;
-      demand += grant.granted_milli;
-      overflows = overflows || grant.overflow;
+      lenders_.add(*candidate.grant);
+      if (candidate.have == 0) load.add(*candidate.grant);
     }
-    const bool crowded = unowned.empty() || unowned.size() * kMilli < demand;
-    // Where more CPUs are promised than there are, a low weight would lose a job its own. So the
-    // elastic jobs share all of theirs, by their usual weights.
-    const bool overcommitted = crowded && overflows;
+    const bool crowded = load.crowds(unowned);
+    const bool overcommitted = load.overcommits(unowned);
     const CpuSet common = overcommitted ? unowned | lenders_.lendable() : unowned;
 
     CpuSet cpus;

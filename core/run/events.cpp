@@ -36,7 +36,7 @@ class RealWorld : public World {
 
   Record measure(Run& run, const Watched& watched) override {
     run.grant = dir_.loadGrant(key_).value_or(run.grant);
-    return finalRecord(run, watched);
+    return finalRecord(dir_, run, watched);
   }
 
   void spool(const Run& run) override {
@@ -47,7 +47,10 @@ class RealWorld : public World {
   }
 
   void restartCounters(const Run& run) override {
-    if (countsEvents(run)) run.supervisor.signal(kStartSignal);
+    if (!countsEvents(run)) return;
+    removeFile(dir_.liveFile(key_));
+    run.supervisor.signal(kStartSignal);
+    if (run.supervisor != Process::self()) awaitCounters(dir_, run);
   }
 
   void setFrozen(const Run& run, bool frozen) override {
@@ -77,6 +80,25 @@ class RealWorld : public World {
 bool countsEvents(const Run& run) {
   return run.enforced() && run.perf == PerfMode::deny && !run.envelope.adopted &&
          !run.policy.perf_count.empty();
+}
+
+bool hasCounters(const Run& run) { return countsEvents(run) || run.envelope.adopted; }
+
+void awaitCounters(const StateDir& dir, const Run& run) {
+  awaitSupervisor(run, [&] { return present(dir.liveFile(run.key)); });
+}
+
+void awaitSupervisor(const Run& run, const std::function<bool()>& done) {
+  bool at_work = true;
+  const auto is_over = [&] {
+    if (done()) return true;
+    const auto supervisor = run.supervisor.stat();
+    at_work = at_work || (supervisor && supervisor->runnable);
+    return !supervisor || supervisor->ended;
+  };
+  for (int second = 0; second < 20 && std::exchange(at_work, false); ++second) {
+    if (waitUntil(1s, is_over)) return;
+  }
 }
 
 std::optional<Step> execute(const StateDir& dir, std::string_view key, const Event& event,

@@ -19,6 +19,14 @@ inline constexpr int kLookSignal = SIGURG;
 
 // Our counters must never compete with a job's own.
 [[nodiscard]] bool countsEvents(const Run& run);
+// Those, or the clock of an adopted cgroup.
+[[nodiscard]] bool hasCounters(const Run& run);
+// Waits until the supervisor has opened or restarted them, which it says by writing its live file.
+void awaitCounters(const StateDir& dir, const Run& run);
+
+// Waits for something that the run's supervisor is to do. One that is stopped or stuck gets a
+// second. One that is at work, or waits for a CPU on a busy node, gets up to 20.
+void awaitSupervisor(const Run& run, const std::function<bool()>& done);
 
 struct StepOptions {
   Nanos patience = kShortLockWait;

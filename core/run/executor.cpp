@@ -5,9 +5,6 @@
 namespace runslot {
 namespace {
 
-// A process can be charged a little CPU time after it has left its cgroup.
-constexpr double kMostLateCpuSeconds = 0.1;
-
 // These events bring all that their step needs. An exit must be recorded even where the facts
 // cannot be read.
 bool needsFacts(const Event& event) {
@@ -20,19 +17,6 @@ Watched watchedIn(const Event& event) {
   return isOneOf<event::Exit>(event) ? std::get<event::Exit>(event).watched : Watched{};
 }
 
-// The job's caller was given the record as it was at the job's exit, and the ledger is to agree
-// with that. So it stands, unless the job has left something running.
-Record settled(const std::optional<Record>& at_exit, Record latest) {
-  const auto used = [](const Record& record) {
-    return record.cpu.seconds.value_or(0) + record.cpu.setup_seconds.value_or(0);
-  };
-  if (!at_exit || used(latest) > used(*at_exit) + kMostLateCpuSeconds) return latest;
-  Record record = *at_exit;
-  record.job = std::move(latest.job);
-  record.recorded = std::move(latest.recorded);
-  return record;
-}
-
 void carryOut(World& world, Effect effect, const Event& event, Run& run) {
   switch (effect) {
     case Effect::save:
@@ -41,9 +25,7 @@ void carryOut(World& world, Effect effect, const Event& event, Run& run) {
       attempt("mark a run as ended", [&] { world.save(run); });
       return;
     case Effect::supervise: run.supervisor = world.supervise(run); return;
-    case Effect::measure:
-      run.record = settled(run.record, world.measure(run, watchedIn(event)));
-      return;
+    case Effect::measure: run.record = world.measure(run, watchedIn(event)); return;
     case Effect::spool: return world.spool(run);
     case Effect::restart_counters: return world.restartCounters(run);
     case Effect::freeze:

@@ -4,8 +4,37 @@
 #include "core/kernel/host.h"
 #include "core/run/foreign_time.h"
 #include "core/store/checkpoints.h"
+#include "core/store/trace.h"
+#include "core/usage/fold.h"
 
 namespace runslot {
+namespace {
+
+// A process can be charged a little CPU time after it has left its cgroup.
+constexpr Nanos kMostLateCpu = 100ms;
+
+// The job's caller was given the record as it was at the job's exit, and the ledger is to agree
+// with that. So it stands, unless the job has left something running.
+bool recordStands(const Run& run) {
+  return run.record && readCpuTotal(run.envelope.cgroup) <=
+                           run.totals.cpu.value_or(CpuTimes{}).total + kMostLateCpu;
+}
+
+// A trace may leave the site, so it has none of the job's variables, and none of the node's paths.
+LastSample forTrace(LastSample last) {
+  Run& run = last.run;
+  run.details = Json::object();
+  run.variables.clear();
+  run.boot.clear();
+  run.ledger = {};
+  run.record.reset();
+  run.envelope = {.cgroup = {.v2 = run.envelope.cgroup.v2},
+                  .adopted = run.envelope.adopted,
+                  .controllers = run.envelope.controllers};
+  return last;
+}
+
+}  // namespace
 
 Record recordSoFar(Run run, const Watched& watched) {
   stopForeignClock(run);
@@ -43,7 +72,7 @@ Record liveRecord(const StateDir& dir, Run run) {
   return record;
 }
 
-Record finalRecord(Run& run, Watched watched) {
+Record finalRecord(const StateDir& dir, Run& run, const Watched& watched) {
   if (run.boot != bootId()) {
     auto checkpoint = loadCheckpoint(run.ledger, run.key);
     if (!checkpoint)
@@ -51,18 +80,25 @@ Record finalRecord(Run& run, Watched watched) {
     checkpoint->record.status = Status::lost;
     return checkpoint->record;
   }
+  bool stands = run.record.has_value();
   attempt("read a job's totals", [&] {
-    const bool has_rested =
-        run.record && run.totals.cpu && readCpuTotal(run.envelope.cgroup) == run.totals.cpu->total;
-    if (!has_rested) run.totals = highest(run.totals, readTotals(run.envelope));
+    stands = recordStands(run);
+    if (!stands) run.totals = highest(run.totals, readTotals(run.envelope));
   });
-  stopForeignClock(run);
-  if (run.ending) {
-    watched.ended = run.ending->time;
-    watched.exit_code = run.ending->code;
+  if (stands) {
+    Record record = *run.record;
+    record.job = jobNamesOf(run);
+    record.recorded = rfc3339(now().since_epoch);
+    return record;
   }
-  if (!watched.ended) watched.ended = run.killed;
-  return makeRecord(run, run.start ? Status::finished : Status::failed, run.totals, watched, now());
+  stopForeignClock(run);
+  LastSample last{run, watched.ended ? watched.ended : run.killed, watched.exit_code, now()};
+  if (run.ending) {
+    last.ended = run.ending->time;
+    last.exit_code = run.ending->code;
+  }
+  if (Trace trace = Trace::resume(dir, run.key)) trace.write(jsonOf(forTrace(last)));
+  return recordAtEnd(last, watched);
 }
 
 }  // namespace runslot

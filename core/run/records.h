@@ -14,6 +14,6 @@ namespace runslot {
 
 // Once they are gone. This also stops the run's clock of foreign time, and keeps the totals in
 // the run, since some go with its leaf.
-[[nodiscard]] Record finalRecord(Run& run, Watched watched);
+[[nodiscard]] Record finalRecord(const StateDir& dir, Run& run, const Watched& watched);
 
 }  // namespace runslot

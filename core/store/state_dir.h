@@ -58,6 +58,7 @@ class StateDir {
   [[nodiscard]] Path runFile(std::string_view key) const { return root_ / "runs" / key; }
   // The supervisor's latest view of a running job.
   [[nodiscard]] Path liveFile(std::string_view key) const { return root_ / "live" / key; }
+  [[nodiscard]] Path traceFile(std::string_view name) const { return root_ / "traces" / name; }
   // Marks a run that is recorded and waits for `delete`.
   [[nodiscard]] Path endedFile(std::string_view key) const { return root_ / "ended" / key; }
 

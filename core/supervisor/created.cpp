@@ -57,9 +57,7 @@ void noteCreated(const StateDir& dir, std::string_view key, const std::string& i
     mirrorLeaf(run);
     // Where we are only a hook, the job may still have its launcher's affinity.
     if (run.enforced() && kindOf(run).waiting(run) == Waiting::never) clearAffinity(init);
-    // The supervisor writes this once its counters are open.
-    if (countsEvents(run))
-      waitUntil(5s, [&] { return present(dir.liveFile(key)) || !run.supervisor.alive(); });
+    if (hasCounters(run)) awaitCounters(dir, run);
   });
 }
 

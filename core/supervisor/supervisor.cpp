@@ -50,12 +50,15 @@ void Supervisor::adopt(const StateDir& dir, Run run, Watching watching) {
   run_ = std::move(run);
   run_.supervisor = Process::self();
   if (run_.parent && !run_.initIsCaller()) parent_ = run_.parent->watch();
-  gauges_.emplace(dir_, run_, watching);
+  sampler_.emplace(dir_, run_, watching);
   planNextTick();
   // A job that ends before the first tick has no time to borrow or to lend.
   if (run_.enforced() && run_.policy.placement == Placement::elastic) broker_.emplace();
-  if (watching == Watching::from_the_start && countsEvents(run_))
-    attempt("say that the counters are open", [&] { replaceFile(dir_.liveFile(run_.key), "{}"); });
+  if (watching == Watching::from_the_start && hasCounters(run_)) sayCountersAreReady();
+}
+
+void Supervisor::sayCountersAreReady() const {
+  attempt("say that the counters are ready", [&] { replaceFile(dir_.liveFile(run_.key), "{}"); });
 }
 
 bool Supervisor::send(const Event& event) {
@@ -69,9 +72,9 @@ Watched Supervisor::awaitExit(EventSource* source) {
   while (first_ && !firstHasEnded(source)) continue;
   first_has_ended_ = true;
   Watched end{.ended = now()};
-  if (!gauges_) return end;
-  gauges_->readThrottling(run_);
-  gauges_->countOomKills();
+  if (!sampler_) return end;
+  sampler_->readPassingTotals(run_);
+  sampler_->countOomKills();
   // The exit of a caller says nothing of its job's.
   const bool is_job = !run_.initIsCaller();
   if (const auto zombie = is_job ? run_.init.stat() : std::nullopt) {
@@ -96,7 +99,7 @@ bool Supervisor::firstHasEnded(EventSource* source) {
   enum : std::size_t { kFirst, kSignals, kParent, kOom, kSources };
   std::vector<pollfd> events;
   for (const int fd :
-       {first_.get(), signals_.get(), parent_.get(), gauges_ ? gauges_->oomFd() : -1})
+       {first_.get(), signals_.get(), parent_.get(), sampler_ ? sampler_->oomFd() : -1})
     events.push_back({fd, POLLIN, 0});
   Nanos patience = std::min<Nanos>(next_tick_ - uptime(), 1h);
   if (source != nullptr) {
@@ -107,7 +110,7 @@ bool Supervisor::firstHasEnded(EventSource* source) {
   ::ppoll(events.data(), events.size(), &pause, nullptr);
 
   if (events[kSignals].revents != 0) takeSignals();
-  if (events[kOom].revents != 0) gauges_->countOomKills();
+  if (events[kOom].revents != 0) sampler_->countOomKills();
   if (events[kParent].revents != 0) {
     parent_ = {};
     next_tick_ = {};
@@ -126,8 +129,11 @@ bool Supervisor::firstHasEnded(EventSource* source) {
 
 void Supervisor::takeSignals() {
   for (signalfd_siginfo taken{}; ::read(signals_.get(), &taken, sizeof taken) > 0;) {
-    if (!gauges_ || taken.ssi_signo == SIGCHLD) continue;
-    if (taken.ssi_signo == kStartSignal) gauges_->restartCounters();
+    if (!sampler_ || taken.ssi_signo == SIGCHLD) continue;
+    if (taken.ssi_signo == kStartSignal) {
+      sampler_->restartCounters();
+      sayCountersAreReady();
+    }
     next_tick_ = {};
   }
 }
@@ -143,8 +149,8 @@ void Supervisor::tick() {
       send(event::Killed{});
     }
     if (run_.phase != Phase::exited) {
-      gauges_->read(run_, time);
-      if (gauges_->hasSampled() && live_.due(time)) publish(time);
+      sampler_->read(run_, time);
+      if (sampler_->hasSampled() && live_.due(time)) publish(time);
     }
     if (run_.suspension.frozen && kindOf(run_).isBeingKilled(run_)) send(event::Killed{});
     checkRun();
@@ -160,7 +166,7 @@ void Supervisor::tick() {
 
 void Supervisor::planNextTick() {
   const Nanos time = uptime();
-  next_tick_ = time + std::min(gauges_->untilNextReading(run_), kLongestSleep);
+  next_tick_ = time + std::min(sampler_->untilNextReading(run_), kLongestSleep);
   if (broker_ && broker_->isAtWork() && broker_->due() > time)
     next_tick_ = std::min(next_tick_, broker_->due());
 }
@@ -218,12 +224,12 @@ void Supervisor::checkRun() {
 void Supervisor::publish(Nanos time) {
   Run run = run_;
   run.grant = dir_.loadGrant(run.key).value_or(run.grant);
-  const Record record = recordSoFar(run, gauges_->addedTo({}, run));
+  const Record record = recordSoFar(run, sampler_->addedTo({}));
   cpu_so_far_ = record.cpu;
   if (reports_.due(time))
     attempt("report a job's usage", [&] { kindOf(run).report(dir_, run, record); });
   // A replacement leaves the samples of the supervisor before it.
-  if (!gauges_->hasAllSamples()) return;
+  if (!sampler_->hasAllSamples()) return;
   replaceFile(dir_.liveFile(run.key), dump(record));
   if (checkpoints_.due(time))
     attempt("write a checkpoint", [&] { saveCheckpoint(dir_.root(), run, record); });
@@ -245,25 +251,22 @@ void Supervisor::lookAtNode() {
 }
 
 Watched Supervisor::lastFigures(Watched end) {
-  if (run_.phase != Phase::exited) {
-    gauges_->readThrottling(run_);
-    gauges_->readLast(run_, end.ended.value_or(now()).uptime);
-  }
-  return gauges_->addedTo(std::move(end), run_);
+  if (run_.phase != Phase::exited) sampler_->readLast(run_, end.ended.value_or(now()).uptime);
+  return sampler_->addedTo(std::move(end));
 }
 
 void Supervisor::conclude(Watched end) {
   attempt("read a run", [&] {
     if (!adoptStoredRun() && run_.envelope.cgroup.exists()) restoreOwnRun();
     // A `start` that is still under way may yet fail.
-    if (end.executed != true && !run_.initIsCaller() && run_.start && !gauges_->hasSampled() &&
+    if (end.executed != true && !run_.initIsCaller() && run_.start && !sampler_->hasSampled() &&
         kindOf(run_).waiting(run_) == Waiting::at_start) {
       waitUntil(500ms, [&] { return !inCall(run_) || !adoptStoredRun(); });
       adoptStoredRun();
     }
   });
   end = lastFigures(std::move(end));
-  gauges_.reset();  // closes the counters
+  sampler_.reset();  // closes the counters
   broker_.reset();
   const auto result = recordExit(dir_, run_.key, end, kLongLockWait);
   // Nobody else will clear it away.

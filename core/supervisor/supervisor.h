@@ -4,7 +4,7 @@
 
 #include "core/node/broker.h"
 #include "core/run/events.h"
-#include "core/supervisor/gauges.h"
+#include "core/supervisor/sampler.h"
 
 namespace runslot {
 
@@ -33,13 +33,15 @@ class Supervisor {
   // A plain job's supervisor begins before the run does.
   void adopt(const StateDir& dir, Run run, Watching watching);
   // As it was last read. Null until there is one.
-  [[nodiscard]] const Run* run() const { return gauges_ ? &run_ : nullptr; }
+  [[nodiscard]] const Run* run() const { return sampler_ ? &run_ : nullptr; }
   [[nodiscard]] const StateDir& dir() const { return dir_; }
 
   // Executes an event of its run. False if that fails, or is out of turn.
   bool send(const Event& event);
   // Reads the run again, if another process has changed it.
   void reload();
+  // Acts on the signals that have come, such as the one that restarts its counters.
+  void takeSignals();
 
   // Of a job that still runs, as of its last live record. That is made every ten seconds.
   [[nodiscard]] const Record::Cpu& cpuSoFar() const { return cpu_so_far_; }
@@ -59,7 +61,7 @@ class Supervisor {
   };
 
   bool firstHasEnded(EventSource* source);
-  void takeSignals();
+  void sayCountersAreReady() const;
   void tick();
   void planNextTick();
   void checkRun();
@@ -76,7 +78,7 @@ class Supervisor {
   StateDir dir_{{}};
   Run run_;
   std::tuple<ino_t, time_t, long> version_;  // of the run's file
-  std::optional<Gauges> gauges_;
+  std::optional<Sampler> sampler_;
   std::optional<Broker> broker_;  // for an elastic job
   CpuSet affinity_;
   Record::Cpu cpu_so_far_;

@@ -14,6 +14,25 @@ constexpr double kMostSlowdown = 0.04;
 constexpr double kClockNoise = 0.02;
 constexpr std::size_t kMostSleepers = 4;
 
+const ThreadReading* findThread(const ThreadReadings& threads, pid_t id) {
+  const auto found = std::partition_point(
+      threads.begin(), threads.end(), [&](const ThreadReading& thread) { return thread.id < id; });
+  return found != threads.end() && found->id == id ? &*found : nullptr;
+}
+
+// The looks that found it asleep.
+std::string sleepOf(const ThreadReading& thread) {
+  std::string states = thread.states;
+  std::erase_if(states, [](char state) { return state == 'R' || state == 'X'; });
+  return states;
+}
+
+// The share of its sleep that is uninterruptible, as for a disk.
+double blockedShareOf(const ThreadReading& thread) {
+  const std::string sleep = sleepOf(thread);
+  return quotient(std::count(sleep.begin(), sleep.end(), 'D'), sleep.size()).value_or(0);
+}
+
 // What the thread did since the reading before, or since it began.
 struct Progress {
   bool is_new;
@@ -39,6 +58,11 @@ int Demand::enoughCpus() const {
   return cpus;
 }
 
+bool needsLook(const ThreadReading& thread, const ThreadReadings& before) {
+  const ThreadReading* earlier = findThread(before, thread.id);
+  return earlier == nullptr || earlier->ran != thread.ran || blockedShareOf(*earlier) > 0;
+}
+
 std::vector<pid_t> busiestSleepers(const ThreadReadings& before, const ThreadReadings& threads,
                                    Nanos between) {
   std::multimap<Nanos, pid_t, std::greater<>> by_time;
@@ -60,7 +84,7 @@ void DemandMeter::add(Nanos active, Nanos cpu, ThreadReadings threads) {
   // A thread that is found running tells nothing of its sleep, which is taken to be as before.
   for (ThreadReading& thread : threads) {
     const ThreadReading* before = findThread(threads_, thread.id);
-    if (!thread.blocked && before != nullptr) thread.blocked = before->blocked;
+    if (before != nullptr && sleepOf(thread).empty()) thread.states += sleepOf(*before);
   }
   Shares seen = seenShares(threads, length);
   double unseen = toSeconds(cpu - cpu_) / length;
@@ -89,9 +113,9 @@ DemandMeter::Shares DemandMeter::seenShares(const ThreadReadings& threads, doubl
     const Progress made = progressOf(thread, threads_);
     const double ran = shareOf(made.ran);
     const double waited = std::min(shareOf(made.waited), 1 - ran);
-    blocked = std::max(blocked, thread.blocked.value_or(0) * (1 - ran - waited));
+    blocked = std::max(blocked, blockedShareOf(thread) * (1 - ran - waited));
     if (ran + waited > 0) shares.push_back({thread.id, ran, waited, thread.allowed});
-    if (!made.is_new || !thread.runnable) continue;
+    if (!made.is_new || !thread.states.starts_with('R')) continue;
     ++runnable_newcomers;
     newcomers_ = {0, newcomers_.ran + ran, newcomers_.waited + waited, thread.allowed};
   }

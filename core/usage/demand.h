@@ -24,6 +24,9 @@ struct Demand {
   [[nodiscard]] int enoughCpus() const;
 };
 
+// Whether the thread's state is worth reading: it is new, has run, or was waiting for a disk.
+[[nodiscard]] bool needsLook(const ThreadReading& thread, const ThreadReadings& before);
+
 // The busiest few of the threads that both ran and slept between two readings.
 [[nodiscard]] std::vector<pid_t> busiestSleepers(const ThreadReadings& before,
                                                  const ThreadReadings& threads, Nanos between);

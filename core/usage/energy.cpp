@@ -5,10 +5,25 @@
 namespace runslot {
 namespace {
 
-// Many shorter jobs would give their owner a fine trace of the node's power.
-constexpr Nanos kShortestMetered = 1s;
+// No socket draws this much, so a counter that seems to say so was reset, and has not wrapped
+// around.
+constexpr double kMostWattsOfZone = 2000;
 
 }  // namespace
+
+std::optional<double> joulesBetween(const MeterReading& before, const MeterReading& after) {
+  const double seconds = toSeconds(after.time - before.time);
+  if (before.watts && after.watts) return (*before.watts + *after.watts) / 2 * seconds;
+  if (after.joules.empty() || before.joules.size() != after.joules.size()) return std::nullopt;
+  double sum = 0;
+  for (std::size_t zone = 0; zone < after.joules.size(); ++zone) {
+    double joules = after.joules[zone] - before.joules[zone];
+    if (joules < 0) joules += after.ranges[zone];
+    if (joules < 0 || joules > kMostWattsOfZone * (seconds + 0.01)) return std::nullopt;
+    sum += joules;
+  }
+  return sum;
+}
 
 void EnergyShare::add(const EnergySample& sample) {
   const auto before = std::exchange(last_, sample);
@@ -22,10 +37,13 @@ void EnergyShare::add(const EnergySample& sample) {
   metered_ += sample.meter.time - before->meter.time;
 }
 
-Figure EnergyShare::joules(Nanos wall) const {
+Record::Energy EnergyShare::energy(Nanos wall) const {
   // The counters of a virtual machine stand still.
-  if (counted_ == 0 || wall < kShortestMetered || metered_ < wall * 3 / 4) return std::nullopt;
-  return std::round(joules_ * std::max(toSeconds(wall) / toSeconds(metered_), 1.0));
+  if (counted_ == 0 || wall < kShortestMetered || metered_ < wall * 3 / 4) return {};
+  return {std::round(joules_ * std::max(toSeconds(wall) / toSeconds(metered_), 1.0)),
+          last_->source};
 }
+
+RUNSLOT_JSON_DEFINE(EnergySample, source, meter, node_cpu, job_cpu);
 
 }  // namespace runslot

@@ -4,11 +4,20 @@
 
 namespace runslot {
 
+// Many shorter jobs would give their owner a fine trace of the node's power.
+inline constexpr Nanos kShortestMetered = 1s;
+
+// Nothing if a reading has failed, or a counter was reset in between.
+[[nodiscard]] std::optional<double> joulesBetween(const MeterReading& before,
+                                                  const MeterReading& after);
+
 struct EnergySample {
+  MeterKind source{};
   MeterReading meter;
   Nanos node_cpu{};  // only differences have a meaning
   Nanos job_cpu{};
 };
+RUNSLOT_JSON_DECLARE(EnergySample);
 
 // A job's part of what the node's meter counts. In each interval, that is its part of all the CPU
 // time that was used on the node.
@@ -17,7 +26,7 @@ class EnergyShare {
   void add(const EnergySample& sample);
 
   // The time that the meter missed counts like the rest, if that is at most a quarter of `wall`.
-  [[nodiscard]] Record::Figure joules(Nanos wall) const;
+  [[nodiscard]] Record::Energy energy(Nanos wall) const;
 
  private:
   std::optional<EnergySample> last_;

@@ -19,21 +19,24 @@ Figure GpuMeter::Total::over(double active_seconds) const {
   return sum * active_seconds / seconds;
 }
 
-void GpuMeter::add(const GpuReading& reading) {
-  peak_memory_ = std::max(peak_memory_, reading.memory_bytes);
-  const double own = reading.busy.value_or(0);
-  if (reading.busy) {
-    busy_ = {busy_.sum + own * reading.seconds, busy_.seconds + reading.seconds};
-    unknown_seconds_ += reading.unknown_busy * reading.seconds;
+void GpuMeter::add(const GpuSample& sample) {
+  const GpuActivity activity = follower_.next(sample);
+  if (!sample.active) return;
+  const double seconds = toSeconds(sample.until - sample.since);
+  peak_memory_ = std::max(peak_memory_, activity.memory_bytes);
+  const double own = activity.busy.value_or(0);
+  if (activity.busy) {
+    busy_ = {busy_.sum + own * seconds, busy_.seconds + seconds};
+    unknown_seconds_ += activity.unknown_busy * seconds;
   }
   // A site may end a job for its idle GPU, so any doubt ends the idle time.
-  const bool is_idle = reading.busy == 0.0 && reading.unknown_busy == 0;
-  idle_seconds_ = is_idle ? idle_seconds_ + reading.seconds : 0;
-  if (!reading.joules) return;
+  const bool is_idle = activity.busy == 0.0 && activity.unknown_busy == 0;
+  idle_seconds_ = is_idle ? idle_seconds_ + seconds : 0;
+  if (!activity.joules) return;
   // Where the driver tells what others did, energy goes by busy time. Otherwise it goes evenly.
-  const double all = reading.others_busy ? own + *reading.others_busy : 0;
-  const double share = all > 0 ? own / all : 1.0 / reading.jobs;
-  joules_ = {joules_.sum + *reading.joules * share, joules_.seconds + reading.seconds};
+  const double all = activity.others_busy ? own + *activity.others_busy : 0;
+  const double share = all > 0 ? own / all : 1.0 / sample.jobs;
+  joules_ = {joules_.sum + *activity.joules * share, joules_.seconds + seconds};
 }
 
 Record::GpuUse GpuMeter::use(std::string name, double active_seconds) const {

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "core/kernel/gpu_reading.h"
 #include "core/model/record.h"
+#include "core/usage/gpu_activity.h"
 
 namespace runslot {
 
 // Sums up one job's readings of one GPU.
 class GpuMeter {
  public:
-  void add(const GpuReading& reading);
+  void add(const GpuSample& sample);
 
   [[nodiscard]] bool wasUsed() const { return busy_.sum > 0 || peak_memory_ > 0U; }
   // For a job that has been active for so long.
@@ -23,6 +23,7 @@ class GpuMeter {
     [[nodiscard]] Record::Figure over(double active_seconds) const;
   };
 
+  GpuFollower follower_;
   Total busy_;
   Total joules_;
   double unknown_seconds_ = 0;

@@ -28,7 +28,7 @@ std::uint64_t less(std::uint64_t whole, std::uint64_t part) {
 
 void raiseTo(std::uint64_t& highest, std::uint64_t bytes) { highest = std::max(highest, bytes); }
 
-std::uint64_t cacheIn(const MemorySample& sample) { return less(sample.charged, sample.held); }
+std::uint64_t cacheIn(const MemoryState& sample) { return less(sample.charged, sample.held); }
 
 // A job whose own limit was never near has lost the process to a limit that it set itself, as a
 // pilot does for a payload, or to a shortage on the whole node.
@@ -51,7 +51,25 @@ std::optional<NeedUnknown> whyUnknown(const Record::Memory& memory,
 
 }  // namespace
 
-void MemoryMeter::add(Nanos active, const CpuTimes& cpu, const MemorySample& sample,
+MemoryState memoryStateOf(const MemoryReading& reading) {
+  MemoryState state{.charged = reading.charged,
+                    .peak = reading.peak,
+                    .swapped = reading.swapped,
+                    .swap_peak = reading.swap_peak};
+  if (!reading.stat) return state;
+  const MemoryStat& stat = *reading.stat;
+  state.held = stat.held();
+  state.kernel = stat.kernel;
+  state.mapped = stat.file_mapped;
+  state.dirty = stat.file_dirty + stat.file_writeback;
+  const std::uint64_t page = reading.page;
+  const std::uint64_t huge_page = page * (page / sizeof(std::uint64_t));
+  state.events = {stat.pgfault * page + stat.thp_fault_alloc * huge_page, stat.pgsteal * page,
+                  std::max(stat.workingset_refault, stat.pgmajfault) * page};
+  return state;
+}
+
+void MemoryMeter::add(Nanos active, const CpuTimes& cpu, const MemoryState& sample,
                       Record::Count limit) {
   const double length = toSeconds(active - active_);
   limit_ = limit;
@@ -68,7 +86,7 @@ void MemoryMeter::add(Nanos active, const CpuTimes& cpu, const MemorySample& sam
 }
 
 // The kernel keeps an exact peak only with the page cache, and a sample can miss the peak without.
-void MemoryMeter::trackHeld(const MemorySample& sample) {
+void MemoryMeter::trackHeld(const MemoryState& sample) {
   const std::uint64_t swapped = sample.swapped.value_or(0);
   use_.peak_swap = std::max({use_.peak_swap, sample.swapped, sample.swap_peak});
   if (sample.held > 0) use_.peak_anon = std::max(use_.peak_anon, Record::Count(sample.held));
@@ -96,7 +114,7 @@ void MemoryMeter::trackHeld(const MemorySample& sample) {
 }
 
 // Without pressure files, all but the user time counts while the job is thrashing.
-void MemoryMeter::trackStalls(double length, const CpuTimes& cpu, const MemorySample& sample) {
+void MemoryMeter::trackStalls(double length, const CpuTimes& cpu, const MemoryState& sample) {
   if (!sample.events || !last_.events || !isNearLimit(sample.peak.value_or(sample.charged))) return;
   const auto refaulted =
       static_cast<double>(less(sample.events->refaulted, last_.events->refaulted));

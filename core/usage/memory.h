@@ -1,12 +1,32 @@
 #pragma once
 
-#include "core/kernel/file_use.h"
 #include "core/kernel/memory.h"
 #include "core/kernel/totals.h"
 #include "core/model/record.h"
+#include "core/usage/file_use.h"
 
 // How much memory a job needs. docs/advice.md explains the method.
 namespace runslot {
+
+// What one reading says of a job's memory, in bytes.
+struct MemoryState {
+  std::uint64_t held = 0;
+  std::uint64_t charged = 0;
+  Record::Count peak, swapped, swap_peak;
+  std::uint64_t kernel = 0;  // what the kernel keeps for it and cannot drop
+  std::uint64_t mapped = 0;  // of its page cache
+  std::uint64_t dirty = 0;   // likewise; not on the disk yet
+
+  // These only grow. They are absent once the job's own cgroup is gone.
+  struct Events {
+    std::uint64_t faulted = 0;    // the most that its page faults can have allocated
+    std::uint64_t reclaimed = 0;  // only cgroup v2 counts it
+    std::uint64_t refaulted = 0;  // read back after it was reclaimed
+  };
+  std::optional<Events> events;
+};
+
+[[nodiscard]] MemoryState memoryStateOf(const MemoryReading& reading);
 
 // What the samples tell, in bytes.
 struct MemoryUse {
@@ -21,26 +41,26 @@ struct MemoryUse {
 class MemoryMeter {
  public:
   // For counts of events that do not begin at zero. The job has not started yet.
-  void begin(const MemorySample& sample) {
+  void begin(const MemoryState& sample) {
     last_ = {.held = sample.held, .charged = sample.held, .events = sample.events};
   }
   // `active` and `cpu` count from the job's start.
-  void add(Nanos active, const CpuTimes& cpu, const MemorySample& sample, Record::Count limit);
+  void add(Nanos active, const CpuTimes& cpu, const MemoryState& sample, Record::Count limit);
   // As it was at the latest sample.
   void add(const FileUse& files);
 
   [[nodiscard]] std::optional<MemoryUse> use() const;
 
  private:
-  void trackHeld(const MemorySample& sample);
-  void trackStalls(double length, const CpuTimes& cpu, const MemorySample& sample);
+  void trackHeld(const MemoryState& sample);
+  void trackStalls(double length, const CpuTimes& cpu, const MemoryState& sample);
   [[nodiscard]] bool isNearLimit(std::uint64_t bytes) const;
 
   Record::Count limit_;
   bool has_sampled_ = false;
   Nanos active_{};
   CpuTimes cpu_;
-  MemorySample last_{.events = MemorySample::Events{}};
+  MemoryState last_{.events = MemoryState::Events{}};
   MemoryUse use_;
 
   // The highest of each.

@@ -81,7 +81,7 @@ void addDelivery(Record& record, const Run& run, const Watched& watched) {
     if (!run.sees_all_gpus || meter.wasUsed())
       record.gpus.push_back(meter.use(run.watched_gpus[index].name, active.value_or(0)));
   }
-  record.energy = watched.energy;
+  record.energy = watched.energy.energy(fromSeconds(record.wall_seconds.value_or(0)));
 }
 
 void addTimeline(Record& record, const Timeline& timeline) {
@@ -107,6 +107,11 @@ void addCounters(Record& record, const EventCounts& counts) {
 
 }  // namespace
 
+Record::Names jobNamesOf(const Run& run) {
+  return {run.job.scheduler, run.job.id,        run.job.owner, run.job.slot,
+          run.delivered,     run.job.global_id, run.job.group, run.passes_gate};
+}
+
 std::optional<std::string> fallbackOf(const Grant& grant) {
   if (!grant.overflow) return std::nullopt;
   if (grant.given_is_request)
@@ -116,8 +121,9 @@ std::optional<std::string> fallbackOf(const Grant& grant) {
                      grant.given.empty() ? "" : fmt::format(" within its cpuset {}", grant.given));
 }
 
-Record makeRecord(const Run& run, Status status, const Totals& totals, const Watched& watched,
+Record makeRecord(const Run& run, Status status, Totals totals, const Watched& watched,
                   const Moment& time) {
+  totals = highest(totals, watched.totals);
   const std::optional<Moment> end =
       status == Status::running ? watched.ended.value_or(time) : watched.ended;
   std::optional<Nanos> wall;
@@ -148,7 +154,7 @@ Record makeRecord(const Run& run, Status status, const Totals& totals, const Wat
                       : watched.peak ? std::max(watched.peak, average)
                                      : std::nullopt;
   const Figure efficiency = quotient(average, grantedCpus(run.grant));
-  std::optional<Nanos> throttled = std::max(totals.throttled, watched.throttled);
+  std::optional<Nanos> throttled = totals.throttled;
   // The count has gone with the leaf, but nothing can have throttled a job that never had a quota.
   if (!throttled && totals.cpu && !run.hasQuota() && !run.grant.promoted) throttled = 0s;
 
@@ -157,8 +163,7 @@ Record makeRecord(const Run& run, Status status, const Totals& totals, const Wat
                 .host = run.host,
                 .uid = run.uid,
                 .kind = run.kind,
-                .job = {run.job.scheduler, run.job.id, run.job.owner, run.job.slot, run.delivered,
-                        run.job.global_id, run.job.group, run.passes_gate},
+                .job = jobNamesOf(run),
                 .status = status,
                 .recorded = rfc3339(time.since_epoch),
                 .wall_seconds = secondsOf(wall),
@@ -176,7 +181,7 @@ Record makeRecord(const Run& run, Status status, const Totals& totals, const Wat
                         .waiting_seconds = secondsOf(totals.waiting)},
                 .memory = judged({.peak_bytes = totals.memory_peak_bytes,
                                   .limit_bytes = run.memoryLimitBytes(),
-                                  .oom_kills = std::max(totals.oom_kills, watched.oom_kills),
+                                  .oom_kills = totals.oom_kills,
                                   .requested_bytes = run.requestedMemoryBytes(),
                                   .waiting_seconds = secondsOf(totals.memory_waiting)},
                                  watched.memory, active),

@@ -1,15 +1,13 @@
 // Stands in for NVIDIA's management library, and is compiled against that library's own header.
 //
-// Any address is a GPU that draws 200 W. A process uses it if its environment has GPU_LOAD, such as
-// "60,1,4": 60% from the first second of its life to the fourth. It then holds as many MiB as per
-// cent. A file "fault" beside the library can say "hang", "crash", "gone" or "mig".
+// Any address is a GPU that draws 200 W. A `job` uses it if its environment has GPU_LOAD, such as
+// "60" for 60% of the time. It then holds as many MiB as per cent. A file "fault" beside the
+// library can say "hang", "crash", "gone" or "mig".
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <dlfcn.h>
 #include <nvml.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <cmath>
 #include <cstdio>
 #include <ctime>
 #include <filesystem>
@@ -22,9 +20,7 @@ namespace {
 
 struct Load {
   unsigned pid = 0;
-  double percent = 0;
-  double from = 0;  // by the boot clock
-  double to = 0;
+  unsigned percent = 0;
 };
 
 double timeOn(clockid_t clock) {
@@ -45,17 +41,13 @@ std::vector<Load> loads() {
   std::vector<Load> found;
   for (const auto& process : std::filesystem::directory_iterator("/proc")) {
     Load load{static_cast<unsigned>(std::strtoul(process.path().filename().c_str(), nullptr, 10))};
-    std::vector<std::string> stat(22);
-    std::ifstream words(process.path() / "stat");
-    for (std::string& word : stat) words >> word;
-    if (load.pid == 0 || stat[1] != "(job)") continue;
-    const double born = std::stod(stat[21]) / static_cast<double>(::sysconf(_SC_CLK_TCK));
+    std::string command;
+    std::ifstream(process.path() / "comm") >> command;
+    if (load.pid == 0 || command != "job") continue;
     std::ifstream environment(process.path() / "environ");
     for (std::string entry; std::getline(environment, entry, '\0');) {
       // NOLINTNEXTLINE(cert-err34-c)
-      if (std::sscanf(entry.c_str(), "GPU_LOAD=%lf,%lf,%lf", &load.percent, &load.from, &load.to) ==
-          3)
-        found.push_back({load.pid, load.percent, born + load.from, born + load.to});
+      if (std::sscanf(entry.c_str(), "GPU_LOAD=%u", &load.percent) == 1) found.push_back(load);
     }
   }
   return found;
@@ -102,23 +94,14 @@ nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v2(nvmlDevice_t /*device*/, u
 
 nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t /*device*/,
                                              nvmlProcessUtilizationSample_t* samples,
-                                             unsigned* count, unsigned long long last_seen) {
+                                             unsigned* count, unsigned long long /*last_seen*/) {
   if (hasFault("mig")) return NVML_ERROR_NOT_SUPPORTED;
   constexpr unsigned buffer = 200;  // the driver wants room for all of its own
   if (std::exchange(*count, buffer) < buffer) return NVML_ERROR_INSUFFICIENT_SIZE;
   *count = 0;
-  const double wall_clock = timeOn(CLOCK_REALTIME);
-  const double length = wall_clock - static_cast<double>(last_seen) / 1e6;
-  const double present = timeOn(CLOCK_BOOTTIME);
+  const auto microseconds = static_cast<unsigned long long>(timeOn(CLOCK_REALTIME) * 1e6);
   for (const Load& load : loads()) {
-    const double busy = std::min(load.to, present) - std::max(load.from, present - length);
-    if (busy <= 0) continue;
-    samples[(*count)++] = {load.pid,
-                           static_cast<unsigned long long>(wall_clock * 1e6),
-                           static_cast<unsigned>(std::lround(load.percent * busy / length)),
-                           0,
-                           0,
-                           0};
+    if (load.percent > 0) samples[(*count)++] = {load.pid, microseconds, load.percent, 0, 0, 0};
   }
   return *count == 0 ? NVML_ERROR_NOT_FOUND : NVML_SUCCESS;
 }

@@ -1,114 +1,88 @@
-"""Advice that is followed, causes that are injected, clusters, and where the node's time goes."""
+"""Traces, and what advice needs of a real kernel. tests/unit/replays.cpp checks the advice and the causes themselves."""
 import shutil
-import subprocess
-import tempfile
-import time
-from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from harness.machine import BIN, CPUS, HELPERS, IN_GUEST, V2, read, run, until, uptime
-from harness.zoo import CASES, MIB, ZOO, Animal, follow, inject, outcome, start, stock
+from harness.commands import MIB, keep_traces, outcome, replays_as, samples, start
+from harness.machine import BIN, CPUS, V2, run, until, uptime
 
 
-@pytest.fixture(scope="module")
-def folder(needs):
-    """On a disk, since a file in RAM is no page cache."""
-    needs("xz", "sqlite3", "g++") if not IN_GUEST else needs()
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
-        stock(Path(name))
-        yield Path(name)
+def await_threads(trace):
+    """The job has run for long enough to get a cause and advice, and its threads have been read."""
+    until(lambda: samples(trace, "proc") and samples(trace, "cgroup")[-1]["active"] >= 2e9)
 
 
-# Only this machine has the real programs and a disk. The emulated node has a disk, and cgroup v2.
-ON_V2 = "spike", "mapped", "mapped-warm", "rereader", "writer", "writer-spike"
-EVERYDAY = "steady", "last-spike", "tmpfs", "rereader-warm", "in-step", "short-lived", "sort", "sqlite", "python-pool"
+@pytest.mark.everywhere
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["container", "command"])
+def test_a_record_is_what_its_trace_gives(node, kind):
+    traces = keep_traces(node)
+    if kind == "container":
+        job = node.start("allocate 40 burn 0.1 await /share/go", shares=100, quota=50000, memory=500 * MIB,
+                         env=["SECRET=sesame"])
+    else:
+        job = start(node, node.share, "echo; job allocate 40 burn 0.1 await go", 1, 500 * MIB)
+        job.stdout.readline()
+    (trace,) = until(lambda: list(traces.iterdir()))
+    await_threads(trace)
+    (node.share / "go").touch()
+    record = job.finish() if kind == "container" else outcome(node, job)
+    assert replays_as(trace, record) and trace.name == record["run"]
+    assert record["memory"]["peak_anon_bytes"] >= 40 * MIB and record["cpu"]["demand"] > 0
+    assert f"Cause: {record['cause']}. " in node.cli("show", record["id"]).stdout
+    assert [row["run"] for row in node.rows("history", "--cause", record["cause"])] == [record["run"]]
+    assert trace.stat().st_mode & 0o077 == 0
+    assert "sesame" not in trace.read_text() and str(node.folder) not in trace.read_text()
 
 
-def marks_of(name):
-    if name == "streamer":  # on cgroup v1, the huge pages of the whole node would raise its advice
-        return [pytest.mark.alone]
-    on_v2 = [pytest.mark.worker, pytest.mark.host] + [pytest.mark.thorough] * (name != "mapped")
-    return [pytest.mark.heavy] + (on_v2 if name in ON_V2 else [pytest.mark.thorough] * (name not in EVERYDAY))
+@pytest.mark.everywhere
+@pytest.mark.slow
+def test_a_sample_has_the_kernels_own_figures(node):
+    traces = keep_traces(node)
+    job = node.start("allocate 30 sleepers 2 burn 0.2 bind hold", shares=200).held()
+    trace = traces / job.run_key()
+    seen = len(samples(trace, "cgroup"))
+    until(lambda: len(samples(trace, "cgroup")) > seen + 1 and samples(trace, "proc"))
+    used = job.cpu_seconds()
+    last = samples(trace, "cgroup")[-1]
+    memory = [each["memory"] for each in samples(trace, "cgroup") if "memory" in each][-1]
+    record = job.release().finish()
+    assert last["cpu"]["total"] / 1e9 + record["cpu"]["setup_seconds"] == approx(used, abs=1e-5)
+    assert 30 * MIB <= memory["stat"]["anon"] <= memory["charged"] and memory["peak"] <= record["memory"]["peak_bytes"]
+    first = next(thread for thread in samples(trace, "proc")[0]["threads"] if thread["id"] == job.pid)
+    assert first["states"] and first["allowed"] and 0 < first["ran"] / 1e9
 
 
-def huge_pages_mib():
-    """All that the node's processes have ever been given. cgroup v1 cannot tell which were the job's."""
-    return 0 if V2 else 2 * int(dict(map(str.split, read("/proc/vmstat").splitlines())).get("thp_fault_alloc", 0))
-
-
-@pytest.mark.parametrize("name", [pytest.param(name, marks=marks_of(name)) for name in ZOO])
-def test_a_job_that_follows_its_advice_is_neither_killed_nor_short_of_memory(node, folder, name):
-    before = huge_pages_mib()
-    first, told = follow(node, folder, ZOO[name], 2)
-    unsure = huge_pages_mib() - before if name == "streamer" else 0
-    assert (first["exit_code"], told["exit_code"], told["memory"]["oom_kills"]) == (0, 0, 0)
-    assert told["cause"] != "memory" and told["memory"]["verdict"] != "tight", str([first, told])
-    advised = first["advice"]["memory_bytes"] / MIB
-    if (need := ZOO[name].need) and first["wall_seconds"] >= 2:
-        assert need <= advised <= 2 * (need + unsure), str(first)
-    assert advised >= {"rereader": 400, "rereader-warm": 400, "writer-spike": 300}.get(name, 0)
-    if name in ("two-threads", "in-step", "late-team"):
-        assert first["advice"]["cpus"] == 2
-
-
-@pytest.mark.heavy
-def test_a_job_that_reads_part_of_a_file_again_keeps_room_for_all_of_it(node, folder):
-    """With less, the start of the file has been pushed out by the time that it comes back to it."""
-    job = Animal("cat data >/dev/null; head -c 150M data >/dev/null; sleep 4")
-    first = next(follow(node, folder, job, 1))
-    assert first["advice"]["memory_bytes"] >= 400 * MIB, str(first)
-
-
-@pytest.mark.alone
-@pytest.mark.parametrize("case, pressure", [
-    pytest.param(case, pressure, id=f"{case.cause}-{'psi' if pressure else 'no-psi'}")
-    for case in {case.cause: case for case in reversed(CASES)}.values()
-    for pressure in [False] + [True] * (case.cause in ("io", "memory"))])
-def test_an_injected_cause_is_found(node, folder, case, pressure):
-    record = inject(node, folder, case, pressure)
-    assert (record["cause"], record["cpu"]["waiting_seconds"] is not None) == (case.cause, pressure), record
-    assert record["advice"]["cpus"] == {"threads": 6, "serial": 1, "throttled": 1}.get(case.cause, case.cpus)
-    assert f"Cause: {case.cause}. " in node.cli("show", record["id"]).stdout
-    assert [row["run"] for row in node.rows("history", "--cause", case.cause)] == [record["run"]]
-    if case.cause == "io":  # it sleeps for nothing else
-        assert record["io"]["waiting_seconds"] > 0.75 * (1 - record["cpu"]["demand"]) * record["wall_seconds"]
-    if case.cause == "strangers":
-        assert record["verdict"] == "starved" and record["cpu"]["foreign_delay_seconds"] > 1
-    if case.cause == "memory":
-        assert (record["memory"]["verdict"], record["advice"]["memory_bytes"]) == ("tight", 2 * case.memory)
-
-
-@pytest.mark.alone
-def test_an_observed_job_that_uses_more_than_it_asked_for_is_told_so(node, folder):
-    node.configure(mode="observe")
-    record = outcome(node, start(node, folder, "job workers 2 2.5", 1))
-    assert (record["advice"]["cpus"], record["verdict"]) == (2, "starved")
-    assert record["cpu"]["borrowed_seconds"] == approx(record["cpu"]["seconds"] - record["wall_seconds"], abs=0.1)
-    assert "it should ask for 2" in node.cli("show", record["id"]).stdout
-
-
-@pytest.mark.heavy
-def test_a_peak_between_two_samples_counts_when_the_cache_has_filled_the_limit(node, folder):
-    node.configure(usage={"sample_seconds": 2})
-    record = outcome(node, start(node, folder, "job write out 600 sleep 2 allocate 300 free", 1, 500 * MIB))
-    assert record["memory"]["oom_kills"] == 0 and record["advice"]["memory_bytes"] >= 300 * MIB
+def test_there_are_no_traces_until_their_folder_is_made(node):
+    early = node.start("hold").held()
+    traces = keep_traces(node)
+    early.release().finish()
+    late = node.start("").finish()
+    assert [trace.name for trace in traces.iterdir()] == [late["run"]]
 
 
 @pytest.mark.worker
 def test_memory_in_swap_counts(node):
-    run("sh", "-ec", "dd if=/dev/zero of=/swap bs=1M count=300; chmod 600 /swap; mkswap /swap; swapon /swap")
+    traces = keep_traces(node)
+    run("sh", "-ec", "dd if=/dev/zero of=/swap bs=1M count=150; chmod 600 /swap; mkswap /swap; swapon /swap")
     try:
-        record = outcome(node, start(node, node.share, "job allocate 200 sleep 3", 1, 64 * MIB))
+        job = start(node, node.share, "job allocate 100 time allocated await go", 1, 32 * MIB)
+        job.stdout.readline()
+        (trace,) = traces.iterdir()
+        await_threads(trace)
+        until(lambda: any(each.get("memory", {}).get("swapped", 0) > 65 * MIB for each in samples(trace, "cgroup")))
+        (node.share / "go").touch()
+        record = outcome(node, job)
     finally:
         run("sh", "-c", "swapoff /swap; rm /swap")
-    assert record["memory"]["peak_swap_bytes"] > 130 * MIB
-    assert 250 * MIB <= record["advice"]["memory_bytes"] <= 400 * MIB
+    assert record["memory"]["peak_swap_bytes"] > 65 * MIB
+    assert 120 * MIB <= record["advice"]["memory_bytes"] <= 200 * MIB
     assert "went to swap" in node.cli("show", record["id"]).stdout
 
 
 @pytest.mark.everywhere
+@pytest.mark.slow
 def test_a_pilot_that_kills_a_payload_for_a_limit_of_its_own_had_room(node):
     pilot = """cd /sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup); mkdir pilot payload; echo $$ >pilot/cgroup.procs
                echo +memory >cgroup.subtree_control; echo 40M >payload/memory.max""" if V2 else """
@@ -117,25 +91,29 @@ def test_a_pilot_that_kills_a_payload_for_a_limit_of_its_own_had_room(node):
     command = f"{pilot}; sh -c 'echo $$ >payload/cgroup.procs; exec job allocate 100'; sleep 2.1"
     record = outcome(node, start(node, node.share, command, 1, 1000 * MIB))
     assert (record["memory"]["oom_kills"], record["memory"]["verdict"]) == (1, "fits")
-    assert record["advice"]["memory_bytes"] == 1000 * MIB and record["cause"] != "memory"
+    assert record["advice"]["memory_bytes"] == 1000 * MIB
     assert "had room" in node.cli("show", record["id"]).stdout and node.rows("history", "--memory", "oom") == []
 
 
+@pytest.mark.slow
 def test_a_cluster_gets_one_request_that_is_safe_for_all_of_its_jobs(node):
     node.configure(placement="shared")
+    traces = keep_traces(node)
 
     def submit(proc, steps):
         job = node.condor_bundle("alice", 140 + proc, steps, shares=200, memory=1024 * MIB)
         (node.folder / f"execute/dir_{140 + proc}.recover").write_text(
             f'DockerContainerName = "HTCJob14_{proc}_slot1_PID7"\n')
         return job.create().start()
-    jobs = [submit(proc, f"allocate {size} sleep 2.2") for proc, size in enumerate([30, 40, 173])]
-    records = [job.finish() for job in jobs]
+    jobs = [submit(proc, f"allocate {size} hold") for proc, size in enumerate([30, 40, 173])]
+    for job in jobs:
+        await_threads(traces / job.held().run_key())
+    records = [job.release().finish() for job in jobs]
     (cluster,) = node.rows("show", "14")
     needed = cluster["figures"]["memory_needed_bytes"]
     assert (needed["median"], needed["largest"]) == tuple(record["memory"]["needed_bytes"] for record in records[1:])
-    assert [each["job"] for each in needed["outliers"]] == ["14.2"] and cluster["causes"] == {"idle": 3}
-    assert node.cli("show", "14").stdout.endswith("  request_cpus = 1\n  request_memory = 250M\n")
+    assert [each["job"] for each in needed["outliers"]] == ["14.2"] and sum(cluster["causes"].values()) == 3
+    assert node.cli("show", "14").stdout.endswith("  request_memory = 250M\n")
     submit(3, "sleep 600")
     said = node.cli("show", "14").stdout
     assert "1 still running" in said and "  request_memory = 1G\n" in said and "would do with" in said
@@ -149,35 +127,19 @@ def test_a_user_without_root_is_pointed_to_the_pool(node):
         assert "add --pool" in run(node.share / "runslot", *node.program[1:], *args, user=65534, check=False).stderr
 
 
-@pytest.mark.alone
-@pytest.mark.parametrize("load", ["backfill", "strangers", "borrowed", "owned_idle"])
-def test_the_nodes_time_is_divided_as_it_was_used(node, load):
-    """An owner keeps its CPU half busy, and the load has the other CPU, or all that is left."""
+def test_the_nodes_time_is_divided_as_it_was_used(node):
+    """The owner and the backfill work between two readings. The job without a request comes and goes between them."""
     def parts():
-        found = node.metrics()
-        return uptime(), {name.split('"')[1]: value for name, value in found.items() if name.startswith("node_cpu")}
-    owner = node.start("bursts 1 0.01 0.01", shares=100)
-    (other,) = set(CPUS[:2]) - owner.cpus()
-    stranger = subprocess.Popen(["taskset", "-c", str(other), HELPERS / "job", *["spin", "9"] * (load == "strangers")])
-    if load == "backfill":
-        node.start("workers 2 9", env=["RUNSLOT_BACKFILL=1"])
-    elif load == "owned_idle":
-        node.start("sleep 9", shares=100)
-    began, before = parts()
-    brief = node.start("spin 2") if load == "borrowed" else None  # it comes and goes between the readings
-    now = node.summary()["cpu_use"]
-    time.sleep(2)
-    brief = brief and brief.finish()
-    ended, after = parts()
-    stranger.kill()
-    stranger.wait()
-    cores = {name: (after[name] - before[name]) / (ended - began) for name in after}
-    expected = dict.fromkeys(cores, 0) | {"owners": 0.5, "owned_idle": 0.5, "unowned": len(CPUS) - 2} | {
-        "backfill": {"backfill": 1.5, "owned_idle": 0}, "strangers": {"strangers": 1},
-        "owned_idle": {"owned_idle": 1.5},
-        "borrowed": {"borrowed": 1}}[load]
-    assert now == approx(expected, abs=0.2) and sum(now.values()) == approx(len(CPUS), rel=0.01), str(now)
-    if brief:
-        expected["borrowed"] = brief["cpu"]["seconds"] / (ended - began)
-        expected["unowned"] += 1 - expected["borrowed"]
-    assert cores == approx(expected, abs=0.15) and sum(cores.values()) == approx(len(CPUS), rel=0.01), str(cores)
+        began, found = uptime(), node.metrics()
+        return began, uptime(), {key.split('"')[1]: value for key, value in found.items() if key.startswith("node_cpu")}
+    jobs = [node.start("hold burn 0.2 hold", shares=100).held(),
+            node.start("hold burn 0.05 hold", env=["RUNSLOT_BACKFILL=1"]).held()]
+    used = [-job.cpu_seconds() for job in jobs]
+    before = parts()
+    brief = node.start("burn 0.3").finish()
+    used = [job.release().held(2).cpu_seconds() + earlier for job, earlier in zip(jobs, used)]
+    after = parts()
+    seconds = {name: after[2][name] - before[2][name] for name in after[2]}
+    assert [seconds[name] for name in ("owners", "backfill", "borrowed")] == approx([*used, brief["cpu"]["seconds"]],
+                                                                                    abs=0.005)
+    assert after[0] - before[1] <= sum(seconds.values()) / len(CPUS) <= after[1] - before[0]

@@ -25,8 +25,8 @@ Record recordOfThreads(int cpus, const std::vector<Pace>& paces, int exit_code =
     for (const Pace& pace : paces) {
       const double age = pace.brief ? 0.05 : second;
       threads.push_back({static_cast<pid_t>(threads.size()) + (pace.brief ? 100 * second : 1),
-                         fromSeconds(pace.ran * age), fromSeconds(pace.waited * age), !pace.blocked,
-                         pace.blocked ? Figure(1) : std::nullopt, pace.allowed});
+                         fromSeconds(pace.ran * age), fromSeconds(pace.waited * age),
+                         pace.blocked ? "D" : "R", pace.allowed});
     }
     meter.add(second * 1s, fromSeconds(cores * second), threads);
   }
@@ -78,9 +78,8 @@ TEST(Demand, AThreadThatIsFoundRunningSleepsAsItWasLastSeenTo) {
   DemandMeter meter;
   // It runs for three quarters of the time, and so three readings in four find it running.
   for (int second = 1; second <= 40; ++second) {
-    const bool asleep = second % 4 == 1;
-    const Figure blocked = asleep ? Figure(second <= 20 ? 1 : 0.5) : std::nullopt;
-    meter.add(second * 1s, second * 750ms, {{1, second * 750ms, 0s, !asleep, blocked}});
+    const char* states = second % 4 != 1 ? "R" : second <= 20 ? "D" : "DRSX";
+    meter.add(second * 1s, second * 750ms, {{1, second * 750ms, 0s, states}});
   }
   EXPECT_DOUBLE_EQ(meter.demand().value().blocked, 20 * 0.25 + 20 * 0.125);
 }
@@ -116,7 +115,7 @@ Record recordOfMemory(std::uint64_t limit, const std::vector<Reading>& readings,
                .peak = each.peak * kM,
                .swapped = each.swapped * kM,
                .dirty = each.dirty * kM,
-               .events = MemorySample::Events{each.faulted * kM, 0, each.refaulted * kM}},
+               .events = MemoryState::Events{each.faulted * kM, 0, each.refaulted * kM}},
               limit * kM);
     meter.add({each.mapped_files * kM, each.read_from_memory * kM});
   }

@@ -1,5 +1,5 @@
-#include "core/kernel/drm_usage.h"
-#include "core/kernel/power_meter.h"
+#include "core/usage/energy.h"
+#include "core/usage/gpu_activity.h"
 #include "tests/unit/helpers.h"
 
 namespace runslot {
@@ -39,11 +39,13 @@ class DrmClients : public testing::Test {
                   "pos:\t0\ndrm-client-id:\t5\ndrm-pdev:\t0000:03:00.0\n" + figures);
     }
   }
-  GpuReading read() { return gpu_.read({7}, 2); }
+  GpuActivity read() {
+    return gpu_.next({.until = 2s, .drm = readDrmClients("0000:03:00.0", {7}, tree_.root())});
+  }
 
  private:
   TempTree tree_;
-  DrmGpu gpu_{"0000:03:00.0", tree_.root()};
+  GpuFollower gpu_;
 };
 
 TEST_F(DrmClients, GiveTheBusiestEngineAndTheDevicesOwnMemory) {
@@ -53,7 +55,7 @@ TEST_F(DrmClients, GiveTheBusiestEngineAndTheDevicesOwnMemory) {
       "drm-engine-gfx:\t1200000000 ns\ndrm-engine-compute:\t1500000000 "
       "ns\ndrm-engine-capacity-video:\t2\n"
       "drm-memory-vram:\t2048 KiB\ndrm-resident-vram:\t2 MiB\ndrm-memory-gtt:\t64 MiB\n");
-  const GpuReading reading = read();
+  const GpuActivity reading = read();
   EXPECT_EQ(reading.busy, 0.75);
   EXPECT_EQ(reading.memory_bytes, 2U << 20);
 }

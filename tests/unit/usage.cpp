@@ -83,9 +83,9 @@ TEST(Record, InstructionsPerCycleAllowsForCoverage) {
   EXPECT_EQ(record["counters"]["instructions"]["count"], 100);
 }
 
-TEST(Sampler, ThirtyDaysStayUnder4KiBAndKeepTheirPeak) {
-  Sampler sampler(10s, 60s);
-  Sample sample;
+TEST(CpuMeter, ThirtyDaysStayUnder4KiBAndKeepTheirPeak) {
+  CpuMeter sampler(10s, 60s);
+  CpuSample sample;
   while ((sample.active = sample.wall += 10s) <= 30 * 24h) {
     sample.cpu += sample.wall > 99h && sample.wall <= 99h + 60s ? 5000s : 1234'567ms;
     sampler.add(sample);

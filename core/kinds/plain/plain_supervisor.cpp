@@ -255,6 +255,7 @@ class StarterEvents : public EventSource {
   }
 
   void letGo(Child& child) {
+    supervisor_.takeSignals();
     std::string words = kGo + *site_wrapper_;
     for (const std::string& variable : run() != nullptr ? run()->variables : Strings{})
       words += '\0' + variable;

@@ -1,4 +1,4 @@
-#include "core/supervisor/energy_gauge.h"
+#include "core/supervisor/energy_reader.h"
 
 #include "core/base/log.h"
 #include "core/kernel/host.h"
@@ -6,18 +6,17 @@
 
 namespace runslot {
 
-void EnergyGauge::read(Nanos age) {
-  if (age < due_) return;
+std::vector<EnergySample> EnergyReader::read(Nanos age) {
+  if (age < due_) return {};
   // A counter can wrap around within a few minutes. Each reading interrupts a CPU of each socket.
   due_ = age + std::clamp<Nanos>(age / 12, 900ms, 15s);
-  measure(0s);
+  return measure(0s);
 }
 
-void EnergyGauge::readLast() { measure(20ms); }
-
-void EnergyGauge::measure(Nanos patience) {
+std::vector<EnergySample> EnergyReader::measure(Nanos patience) {
+  std::vector<EnergySample> ready;
   const auto collect = [&](Nanos wait) {
-    if (const auto sample = sample_.take(wait); sample && *sample) share_.add(**sample);
+    if (const auto sample = sample_.take(wait); sample && *sample) ready.push_back(**sample);
   };
   attempt("read the power meter", [&] {
     collect(0s);
@@ -27,15 +26,11 @@ void EnergyGauge::measure(Nanos patience) {
       if (!job_cpu) return std::nullopt;
       Nanos node_cpu{};
       for (const auto& cpu : readBusyTimes()) node_cpu += cpu.second;
-      return EnergySample{readMeter(meter), node_cpu, *job_cpu};
+      return EnergySample{meter.kind, readMeter(meter), node_cpu, *job_cpu};
     });
     collect(patience);
   });
-}
-
-Record::Energy EnergyGauge::energy(Nanos wall) const {
-  const auto joules = share_.joules(wall);
-  return {joules, joules ? std::optional(meter_.kind) : std::nullopt};
+  return ready;
 }
 
 }  // namespace runslot

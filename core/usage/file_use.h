@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/kernel/cgroups.h"
+#include "core/kernel/process_files.h"
 
 namespace runslot {
 
@@ -10,10 +10,11 @@ struct FileUse {
   std::uint64_t mapped = 0;
   std::uint64_t read_from_memory = 0;  // so far, with what the children that they reaped have read
   std::uint64_t reread_files = 0;      // the size of the open files that they read over and over
-  std::size_t processes = 0;
 };
 
-// Nothing if the job has too many processes. A process that is stuck in an exec blocks the caller.
-[[nodiscard]] std::optional<FileUse> readFileUse(const Cgroup& cgroup);
+[[nodiscard]] FileUse fileUseOf(const std::vector<ProcessFiles>& processes);
+
+// Whether it has read enough for its open files to matter.
+[[nodiscard]] bool readsMuch(const ProcessFiles& process);
 
 }  // namespace runslot

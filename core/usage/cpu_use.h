@@ -9,7 +9,7 @@
 namespace runslot {
 
 // The times count from the job's start.
-struct Sample {
+struct CpuSample {
   Nanos wall{};
   Nanos active{};
   Nanos cpu{};
@@ -23,13 +23,13 @@ struct Timeline {
 };
 
 // Keeps the peak and the timeline of a job of any length in bounded memory.
-class Sampler {
+class CpuMeter {
  public:
   static constexpr std::size_t kLongestTimeline = 240;
 
-  Sampler(Nanos period, Nanos peak_window) : window_(peak_window), step_(period) {}
+  CpuMeter(Nanos period, Nanos peak_window) : window_(peak_window), step_(period) {}
 
-  void add(const Sample& sample);
+  void add(const CpuSample& sample);
 
   // Cores over the busiest window of active time; nothing until one whole window has passed.
   [[nodiscard]] std::optional<double> peak() const { return peak_; }
@@ -38,16 +38,16 @@ class Sampler {
   [[nodiscard]] Nanos borrowed() const { return borrowed_; }
 
  private:
-  void trackPeak(const Sample& sample);
-  void trackTimeline(const Sample& sample);
+  void trackPeak(const CpuSample& sample);
+  void trackTimeline(const CpuSample& sample);
 
   Nanos window_;
-  std::deque<Sample> recent_{Sample{}};  // reaches one window back
+  std::deque<CpuSample> recent_{CpuSample{}};  // reaches one window back
   std::optional<double> peak_;
 
   Nanos step_;
   std::vector<Nanos> marks_{Nanos{}};  // the CPU total at each multiple of the step
-  Sample last_;
+  CpuSample last_;
   Nanos borrowed_{};
 };
 

@@ -1,4 +1,4 @@
-#include "core/usage/sampler.h"
+#include "core/usage/cpu_use.h"
 
 namespace runslot {
 namespace {
@@ -7,14 +7,14 @@ double ratioOf(Nanos part, Nanos whole) {
   return static_cast<double>(part.count()) / static_cast<double>(whole.count());
 }
 
-Nanos cpuAt(Nanos time, Nanos Sample::*clock, const Sample& before, const Sample& after) {
+Nanos cpuAt(Nanos time, Nanos CpuSample::*clock, const CpuSample& before, const CpuSample& after) {
   const double share = ratioOf(time - before.*clock, after.*clock - before.*clock);
   return before.cpu + std::chrono::duration_cast<Nanos>((after.cpu - before.cpu) * share);
 }
 
 }  // namespace
 
-void Sampler::add(const Sample& sample) {
+void CpuMeter::add(const CpuSample& sample) {
   if (sample.wall <= last_.wall) return;
   trackPeak(sample);
   trackTimeline(sample);
@@ -25,7 +25,7 @@ void Sampler::add(const Sample& sample) {
   last_ = sample;
 }
 
-void Sampler::trackPeak(const Sample& sample) {
+void CpuMeter::trackPeak(const CpuSample& sample) {
   if (sample.active <= recent_.back().active) return;
   // However long the window, about a thousand samples describe it.
   if (recent_.size() > 1 &&
@@ -36,13 +36,13 @@ void Sampler::trackPeak(const Sample& sample) {
   const Nanos from = sample.active - window_;
   if (from < Nanos{}) return;
   while (recent_[1].active <= from) recent_.pop_front();
-  const Nanos used = sample.cpu - cpuAt(from, &Sample::active, recent_[0], recent_[1]);
+  const Nanos used = sample.cpu - cpuAt(from, &CpuSample::active, recent_[0], recent_[1]);
   peak_ = std::max(peak_.value_or(0), ratioOf(used, window_));
 }
 
-void Sampler::trackTimeline(const Sample& sample) {
+void CpuMeter::trackTimeline(const CpuSample& sample) {
   for (Nanos next; (next = step_ * static_cast<std::int64_t>(marks_.size())) <= sample.wall;) {
-    marks_.push_back(cpuAt(next, &Sample::wall, last_, sample));
+    marks_.push_back(cpuAt(next, &CpuSample::wall, last_, sample));
     if (marks_.size() <= kLongestTimeline) continue;
     for (std::size_t index = 0; 2 * index < marks_.size(); ++index)
       marks_[index] = marks_[2 * index];
@@ -51,7 +51,7 @@ void Sampler::trackTimeline(const Sample& sample) {
   }
 }
 
-Timeline Sampler::timeline() const {
+Timeline CpuMeter::timeline() const {
   Timeline timeline{step_, {}};
   for (std::size_t index = 1; index < marks_.size(); ++index) {
     timeline.cores.push_back(ratioOf(marks_[index] - marks_[index - 1], step_));

@@ -7,24 +7,21 @@
 namespace runslot {
 
 // Reads the node's power meter for one job, without ever waiting long for it.
-class EnergyGauge {
+class EnergyReader {
  public:
-  EnergyGauge(PowerMeter meter, Cgroup cgroup)
+  EnergyReader(PowerMeter meter, Cgroup cgroup)
       : meter_(std::move(meter)), cgroup_(std::move(cgroup)) {}
 
-  // Takes a reading if one is due for a job of that age.
-  void read(Nanos age);
-  void readLast();
-
-  [[nodiscard]] Record::Energy energy(Nanos wall) const;
+  // Begins a reading if one is due for a job of that age. These give the readings that are ready.
+  [[nodiscard]] std::vector<EnergySample> read(Nanos age);
+  [[nodiscard]] std::vector<EnergySample> readLast() { return measure(20ms); }
 
  private:
-  void measure(Nanos patience);
+  std::vector<EnergySample> measure(Nanos patience);
 
   PowerMeter meter_;
   Cgroup cgroup_;
   Background<std::optional<EnergySample>> sample_;
-  EnergyShare share_;
   Nanos due_{};
 };
 

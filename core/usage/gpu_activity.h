@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/kernel/drm_clients.h"
+#include "core/kernel/nvml.h"
+
+namespace runslot {
+
+// One reading of one of a job's GPUs, from one of the two kinds of driver.
+struct GpuSample {
+  std::size_t gpu = 0;  // its place among the run's watched GPUs
+  Nanos since{};        // the uptime of the reading before
+  Nanos until{};
+  bool active = false;  // the job had started by then, and is not suspended
+  int jobs = 1;         // that have been given the GPU
+  std::optional<NvmlReading> nvml;
+  std::set<pid_t> own, of_other_jobs;  // among the processes that NVML names
+  std::optional<DrmReading> drm;
+};
+RUNSLOT_JSON_DECLARE(GpuSample);
+
+// What one job did on one GPU between two readings. What the driver does not tell is absent.
+struct GpuActivity {
+  std::optional<double> busy;         // the share of that time in which it worked for the job
+  std::optional<double> others_busy;  // for other jobs
+  double unknown_busy = 0;  // for processes that are no job's, or ended before we could tell
+  std::optional<std::uint64_t> memory_bytes;
+  std::optional<double> joules;  // of the whole GPU
+};
+
+// Turns a driver's readings into the job's activity since the reading before.
+class GpuFollower {
+ public:
+  [[nodiscard]] GpuActivity next(const GpuSample& sample);
+
+ private:
+  GpuActivity nextOf(const DrmReading& reading, double seconds);
+  std::optional<double> joulesUntil(std::optional<double> counted);
+
+  std::optional<double> joules_;
+  std::map<std::string, DrmReading::Client> clients_;
+  bool reports_ = false;   // the driver gives busy times
+  bool bypassed_ = false;  // the job has had work that is in no client's time
+};
+
+}  // namespace runslot
