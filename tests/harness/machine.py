@@ -2,6 +2,7 @@
 import contextlib
 import fcntl
 import os
+import resource
 import select
 import signal
 import subprocess
@@ -65,6 +66,17 @@ def busy_seconds(cpu: int) -> float:
     ticks = next(line.split() for line in read("/proc/stat").splitlines() if line.startswith(f"cpu{cpu} "))
     idle, iowait, steal = (int(ticks[column]) for column in (4, 5, 8))
     return uptime() - (idle + iowait + steal) / os.sysconf("SC_CLK_TCK")
+
+
+def seeing_proc_stat(file: Path) -> list[Word]:
+    """A prefix for a command that is to read this file as /proc/stat, since no test can make a CPU idle."""
+    return ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /proc/stat && exec "$@"', file]
+
+
+def children_cpu_seconds() -> float:
+    """Of every process below this one that has been waited for."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def cpu_set(text: str) -> set[int]:
@@ -138,10 +150,21 @@ def cgroups_of(pid: Word) -> dict[str, Path]:
     return folders
 
 
+def is_frozen(pid: int) -> bool:
+    """By its own cgroup or by one above it."""
+    folder = cgroups_of(pid)["" if V2 else "freezer"]
+    return "frozen 1" in read(folder / "cgroup.events") if V2 else read(folder / "freezer.state") == "FROZEN\n"
+
+
 def cpu_seconds_in(folder: Path) -> float:
     if V2:
         return int((folder / "cpu.stat").read_text().split()[1]) / 1e6
     return int((folder / "cpuacct.usage").read_text()) / 1e9
+
+
+def memory_peak_in(folder: Path) -> int:
+    """In bytes, with page cache and the kernel's own."""
+    return int(read(folder / ("memory.peak" if V2 else "memory.max_usage_in_bytes")))
 
 
 def quota_in(folder: Path) -> Optional[float]:
@@ -176,6 +199,9 @@ class Parent:
 
     def folder(self, controller: str) -> Path:
         return self.folders["" if V2 else controller]
+
+    def cpu_seconds(self) -> float:
+        return cpu_seconds_in(self.folder("cpuacct")) if self.folder("cpuacct").exists() else 0
 
     def below(self) -> list[Path]:
         """Children first."""

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Optional, Sequence
 
 from .machine import (BIN, CGROUPS, HELPERS, IN_GUEST, PATIENCE, SOURCE, SYSTEMD, V2, Json, Parent, Result, Word,
-                      cgroups_of, cpu_seconds_in, kill, processes_naming, quota_in, read, run, until, wait_for_exit,
-                      weight_in)
+                      cgroups_of, cpu_seconds_in, is_frozen, kill, processes_naming, quota_in, read, run, until,
+                      wait_for_exit, weight_in)
 
 PF_FORKNOEXEC = 0x40  # of the flags in /proc/PID/stat
 
@@ -314,9 +314,7 @@ class Container:
         return weight_in(self.envelope())
 
     def is_frozen(self) -> bool:
-        """By a pause or by a window, as the kernel has it."""
-        folder = cgroups_of(self.pid)["" if V2 else "freezer"]
-        return "frozen 1" in read(folder / "cgroup.events") if V2 else read(folder / "freezer.state") == "FROZEN\n"
+        return is_frozen(self.pid)
 
     def quota(self) -> Optional[float]:
         """In CPUs, as the job can see it in its own cgroup."""

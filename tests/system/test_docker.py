@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from harness.machine import CPU_FOLDER, CPUS, SOURCE, cgroups_of, cpu_set, kill, read, run, until
+from harness.machine import (CPU_FOLDER, CPUS, SOURCE, V2, cgroups_of, cpu_set, kill, memory_peak_in, read, run, until,
+                             uptime)
 from harness.node import findings
 
 EXAMPLE = SOURCE / "examples/self-profiling"
@@ -14,13 +15,14 @@ guest = pytest.mark.guest
 
 
 def test_the_main_job(docker):
-    result = docker.run(f"--cpu-shares=100 --cidfile={docker.folder}/id --rm", "workers 10 1 perf report exit 3",
-                        check=False)
+    before = docker.node.parent.cpu_seconds()
+    result = docker.run(f"--cpu-shares=100 --cidfile={docker.folder}/id --rm",
+                        "burners 10 0.03 cpus perf report exit 3", check=False)
     own = findings(result.stdout)
     assert (result.returncode, result.stderr, own["own"]) == (3, "", "filtered")
-    assert own["cpu"] / own["wall"] <= 1.05
+    assert len(cpu_set(own["cpus"])) == 1
     record = docker.node.record((docker.folder / "id").read_text())
-    assert record["cpu"]["seconds"] == pytest.approx(own["cpu"], abs=0.01 * own["cpu"] + 0.03)
+    assert own["cpu"] <= record["cpu"]["seconds"] <= docker.node.parent.cpu_seconds() - before
 
 
 def test_sys_admin_opens_counters_only_without_us(docker):
@@ -41,9 +43,13 @@ def test_our_error_is_dockers_error(docker):
 @pytest.mark.slow
 def test_stats_and_oom_are_as_without_us(docker):
     for runtime in "runc", "runslot":
-        hog = docker.start(f"--runtime={runtime} -m 32m --memory-swap 32m", "allocate 8 await /share/go allocate 300")
+        hog = docker.start(f"--runtime={runtime} -m 32m --memory-swap 32m",
+                           "allocate 8 cpus await /share/go allocate 300")
+        until(lambda: docker("logs", hog).stdout)
         stats = json.loads(docker("stats", "--no-stream", "--format", "{{json .}}", hog).stdout)
-        assert stats["MemUsage"].endswith("/ 32MiB") and 25 < float(stats["MemPerc"][:-1]) < 50
+        peak = memory_peak_in(cgroups_of(docker.state(hog)["Pid"])["" if V2 else "memory"])
+        assert stats["MemUsage"].endswith("/ 32MiB")
+        assert 25 <= float(stats["MemPerc"][:-1]) <= round(100 * peak / (32 << 20), 2)
         (docker.node.share / "go").touch()
         assert docker("wait", hog).stdout == "137\n" and docker.state(hog)["OOMKilled"]
         (docker.node.share / "go").unlink()
@@ -63,16 +69,16 @@ def test_update_exec_and_restart(docker):
 @pytest.mark.slow
 def test_every_verb_answers_in_a_window(docker):
     node = docker.node
-    frozen = [docker.start("--cpu-shares=100", "spin 600") for _ in range(4)]
+    frozen = [docker.start("--cpu-shares=100", "await /share/never") for _ in range(4)]
     holder = node.spawn("exclusive", "--freeze", "--", "sh", "-c", "echo open; read line", stdin=-1)
     holder.stdout.readline()
     waiting = [docker.start("--cpu-shares=100", "time began sleep 600") for _ in range(4)]
     for killed, removed, stopped, kept in frozen, waiting:
-        assert docker.state(kept)["Running"] and kept[:12] in docker("ps", timeout=5).stdout
+        assert docker.state(kept)["Running"] and kept[:12] in docker("ps").stdout
         assert "benchmark window" in "".join(map(str, vars(docker("exec", kept, "true", check=False)).values()))
-        docker("kill", killed, timeout=5)
-        docker("rm", "--force", removed, timeout=5)
-        docker("stop", "--time=1", stopped, timeout=6)
+        docker("kill", killed)
+        docker("rm", "--force", removed)
+        docker("stop", "--time=1", stopped)
         assert not docker.state(killed)["Running"] and not docker.state(stopped)["Running"]
     assert [docker("logs", name).stdout for name in waiting if name != waiting[1]] == [""] * 3
     holder.communicate("\n")
@@ -97,7 +103,8 @@ def test_perf_stat_works_in_a_self_job(docker, needs):
     def stat(*flags):
         return run(EXAMPLE / "run", "job", "-x,", "-e", "task-clock", *flags, "/bin/job", "burn", 0.2,
                    check=False, env=env)
-    assert float(stat().stderr.split(",")[0]) == pytest.approx(200, rel=0.5)
+    began = uptime()
+    assert 0.1 < float(stat().stderr.split(",")[0]) / 1000 < uptime() - began
     assert stat("--all-cpus").returncode != 0
     docker.node.configure()
     assert "perf.allow" in stat().stderr
@@ -126,11 +133,12 @@ def test_the_engine_can_die(docker, live_restore):
     docker.stop("dockerd")
     docker.settings["live-restore"] = live_restore
     docker.launch("dockerd")
-    name = docker.start("--cpu-shares=100", f"await /share/{live_restore} burn 0.3")
+    name = docker.start("--cpu-shares=100", f"cpus await /share/{live_restore} burn 0.3")
+    until(lambda: docker("logs", name).stdout)
     pid, (monitor,) = docker.state(name)["Pid"], node.helpers("monitor")
     for daemon in "dockerd", "containerd":
         docker.stop(daemon, signal.SIGKILL)
-    time.sleep(0.2)
+    time.sleep(0.2)  # time for a supervisor to die with them, if it did
     assert node.helpers("monitor") == [monitor] and cgroups_of(pid)
     if live_restore:
         (node.share / "True").touch()
@@ -145,7 +153,8 @@ def test_the_engine_can_die(docker, live_restore):
 
 
 def test_a_killed_containerd_shim_leaves_a_record_and_nothing_else(docker):
-    name = docker.start("--cpu-shares=100")
+    name = docker.start("--cpu-shares=100", "cpus sleep 600")
+    until(lambda: docker("logs", name).stdout)
     kill(int(run("ps", "-o", "ppid=", "-p", docker.state(name)["Pid"]).stdout))
     docker("wait", name)
     assert until(lambda: [record for record in docker.node.records() if record["id"] == name])[0]["cpu"]["seconds"]

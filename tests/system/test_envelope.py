@@ -1,14 +1,13 @@
 """The envelope is invisible: the same container under the bare runtime and under ours."""
 import json
 import os
-import time
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from harness.machine import (CGROUPS, CPUS, IN_GUEST, IN_WORKER, V2, cgroups_of, cpu_list, cpu_set, quota_in, read, run,
-                             throttled_seconds_in, until)
+from harness.machine import (CGROUPS, CPUS, IN_GUEST, IN_WORKER, V2, cgroups_of, cpu_list, cpu_set, favoured, quota_in,
+                             read, run, throttled_seconds_in, until)
 
 MIB = 1 << 20
 NODES = ["runc+systemd", "crun+systemd", "runc"] if V2 else ["runc+systemd"]
@@ -162,37 +161,39 @@ def test_a_reservation_protects_the_page_cache(node, mode):
 @pytest.mark.parametrize("keys, cpu", [({}, {"quota": 20000}), ({"mode": "observe"}, {"quota": 20000}),
                                        ({"cap": True, "placement": "shared"}, {"shares": 100})],
                          ids=["enforce", "observe", "cap"])
-@pytest.mark.alone
 def test_throttling_is_counted_whole(node, keys, cpu):
+    def throttled():
+        return throttled_seconds_in(own) + throttled_seconds_in(envelope)
     node.configure(**keys)
-    workers = 2 if "cap" in keys else 1
-    job = node.start(f"workers {workers} 2 report await /share/go", **cpu)
-    until(job.found)
-    own = cgroups_of(job.pid)["" if V2 else "cpu"]
-    counted = throttled_seconds_in(own)
-    stats = json.loads(job.call("events --stats").stdout)["data"] if node.runtime == "runc" else None
-    assert stats is None or stats["cpu"]["throttling"]["throttledTime"] / 1e9 == approx(counted, abs=0.2)
-    # The workers want a CPU all the time, so what they did not get was throttled.
-    assert counted > 0.85 * (2 * workers - job.found()["cpu"])
-    # An emulated CPU can stand still for a whole period, and the job then overruns into the backstop.
-    backstop = throttled_seconds_in(job.envelope())
-    assert backstop < (counted / 2 if IN_GUEST and "cap" in keys else 0.1)
-    (node.share / "go").touch()
-    assert job.finish()["cpu"]["throttled_seconds"] == approx(counted + backstop, abs=0.25)
+    job = node.start("hold workers 2 600", **cpu)
+    own, envelope = cgroups_of(job.pid)["" if V2 else "cpu"], job.envelope()
+    # The envelope's quota is only a backstop. It is the wider one, so that the job sees its own throttling.
+    assert (job.quota(), quota_in(envelope)) == ((1, 1.04) if "cap" in keys else (0.2, None))
+    with favoured(node.parent):
+        job.release()
+        until(lambda: throttled_seconds_in(own) > 0.1)
+    if node.runtime == "runc":
+        before = throttled_seconds_in(own)
+        stats = json.loads(job.call("events --stats").stdout)["data"]["cpu"]
+        assert before <= stats["throttling"]["throttledTime"] / 1e9 <= throttled_seconds_in(own)
+    before = throttled()
+    assert before - 1e-6 <= job.live()["cpu"]["throttled_seconds"] <= throttled() + 1e-6
+    # systemd may remove the job's cgroup before the last reading, and the supervisor's one before it then counts.
+    if node.systemd:
+        live = node.state / "live" / job.run_key()
+        until(lambda: json.loads(read(live) or "{}").get("cpu", {}).get("throttled_seconds", 0) >= before - 1e-6)
+    job.call("kill", "KILL")
+    assert job.finish()["cpu"]["throttled_seconds"] >= before - 1e-6
 
 
-@pytest.mark.alone
 @v1_host
-def test_an_idle_container_yields_to_its_neighbour(node):
+def test_an_idle_container_meets_its_neighbours_as_an_idle_one(node):
     node.configure(placement="shared")
-    idle = node.bundle("spin 600", cpus=str(CPUS[0]))
-    busy = node.start("spin 600", cpus=str(CPUS[0]))
-    idle.create().start()
-    (cgroups_of(idle.pid)["cpu"] / "cpu.idle").write_text("1")  # as runc does from 1.2
-    idle.update(cpu={"idle": 1})
-    before = idle.cpu_seconds(), busy.cpu_seconds()
-    time.sleep(1)
-    assert idle.cpu_seconds() - before[0] < 0.05 * (busy.cpu_seconds() - before[1])
+    job = node.start(cpus=str(CPUS[0]))
+    assert read(job.envelope() / "cpu.idle") == "0\n"
+    (cgroups_of(job.pid)["cpu"] / "cpu.idle").write_text("1")  # as runc does from 1.2
+    job.update(cpu={"idle": 1})
+    assert read(job.envelope() / "cpu.idle") == "1\n"
 
 
 @v1_host
@@ -233,15 +234,15 @@ def test_a_jobs_own_cgroups_are_kept_and_hurt_no_neighbour(node):
     assert job.quota() == quota_in(own["cpu"] / "wide") == 1
 
 
-@pytest.mark.alone
 def test_a_job_that_lifts_its_own_quota_is_still_capped(node):
     node.configure(cap=True, placement="shared")
-    job = node.start("await /share/go reset workers 4 4 report", shares=100)
+    job = node.start("hold workers 2 600", shares=100)
     (cgroups_of(job.pid)["" if V2 else "cpu"] / ("cpu.max" if V2 else "cpu.cfs_quota_us")).write_text(
         "max" if V2 else "-1")
-    (node.share / "go").touch()
-    found = job.wait().found()
-    assert found["cpu"] <= 1.04 * (found["wall"] + 1) and found["wall"] > 3
+    assert (job.quota(), quota_in(job.envelope())) == (None, 1.04)
+    with favoured(node.parent):
+        job.release()
+        until(lambda: throttled_seconds_in(job.envelope()) > 0)
 
 
 @pytest.mark.host

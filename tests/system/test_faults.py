@@ -1,5 +1,6 @@
 """Our processes are killed at, or denied, their system calls."""
 import collections
+import ctypes
 import json
 import os
 import re
@@ -10,12 +11,27 @@ import time
 
 import pytest
 
-from harness.machine import BIN, CPUS, kill, until
+from harness.machine import BIN, CPUS, PATIENCE, kill, run, until
 
 pytestmark = pytest.mark.heavy
 WRITES = "write,pwrite64,mkdir,rename,renameat2,linkat,fsync,fdatasync,ftruncate,fchmod,fchown,openat"
 CHANGES = WRITES + ",unlink,rmdir,flock,clone,clone3,wait4,exit_group"
 FAULTS = {"kill": (CHANGES, "signal=KILL"), "ENOSPC": (WRITES, "error=ENOSPC"), "EIO": (WRITES, "error=EIO")}
+
+
+@pytest.fixture(autouse=True)
+def own_notes(needs):
+    """A sweep reads every container's note, so those of other tests would shift the numbers of its calls."""
+    needs("mount")
+    libc, new_mounts, folder = ctypes.CDLL(None), 0x20000, os.getcwd()
+    os.makedirs("/run/runslot.notes", 0o700, exist_ok=True)
+    with open("/proc/thread-self/ns/mnt") as usual:
+        assert libc.unshare(new_mounts) == 0
+        run("mount", "--make-rslave", "/")
+        run("mount", "-t", "tmpfs", "-o", "mode=700", "none", "/run/runslot.notes")
+        yield
+        assert libc.setns(usual.fileno(), new_mounts) == 0
+    os.chdir(folder)
 
 
 def steps_in(trace):
@@ -63,7 +79,7 @@ class Life:
 
         def call(verb, *argv):
             prefix = strace if verb == self.victim else []
-            if subprocess.run([*prefix, *argv], capture_output=True, timeout=60).returncode != 0:
+            if subprocess.run([*prefix, *argv], capture_output=True, timeout=PATIENCE).returncode != 0:
                 failed.append(verb)
             return verb not in failed
         self.flags.write_text(" ".join(strace[1:]) + "\n")
@@ -82,7 +98,7 @@ class Life:
             if self.victim == "poststop":  # so that the hook has the record to write
                 kill(*job.monitors())
             kill(job.pid)
-            assert not tracer or tracer.wait(timeout=60) is not None
+            assert not tracer or tracer.wait(timeout=PATIENCE) is not None
             if self.victim != "delete":
                 call("delete", *node.command("delete", job.id))
         job.delete()
@@ -93,7 +109,7 @@ class Life:
             assert [record["status"] for record in records] == ["finished"] and records[0]["cpu"]["seconds"] > 0
         assert len(records) <= 1 and neighbour.cpus() == set(CPUS[:2])
         if self.victim == "window":
-            until(lambda: neighbour.live()["state"] == "running", limit=5)
+            until(lambda: neighbour.live()["state"] == "running")
         until(lambda: self.traces() == self.settled)
         return failed
 
@@ -149,7 +165,7 @@ def test_htcondors_job_is_requeued_for_a_fault_that_has_already_passed(node, nee
     once = ["strace", "-o/dev/null", f"-P{file}", "-einject=openat:error=EIO:when=1"]
     job = node.condor_bundle("alice", starter.pid, shares=100)
     job.create([*with_htcondor_set_up(node), *once]).call("start", check=False)
-    assert starter.wait(10) == -signal.SIGQUIT and json.loads(job.call("state").stdout)["status"] == "created"
+    assert starter.wait(PATIENCE) == -signal.SIGQUIT and json.loads(job.call("state").stdout)["status"] == "created"
     assert node.metrics()["node_healthy"] == 1
     job.delete()
 

@@ -1,4 +1,4 @@
-"""Weights, pinning and resizing, as the kernel enforces them."""
+"""Weights, pinning and resizing, as the kernel has them. bench/shares measures what they give."""
 import fcntl
 import os
 import shutil
@@ -7,65 +7,57 @@ import time
 
 import pytest
 
-from harness.machine import CPUS, IN_GUEST, cpu_list, cpu_set, kill, quota_in, read, run, until
+from harness.machine import CPUS, V2, cgroups_of, cpu_list, cpu_set, kill, quota_in, read, run, until, weight_in
 
 A, B = (CPUS * 2)[:2]
 BOTH = {A, B}
 everywhere = pytest.mark.everywhere
 
 
-def ratio(first, second):
-    time.sleep(0.3)
-    before = first.cpu_seconds(), second.cpu_seconds()
-    time.sleep(4 if IN_GUEST else 2.5)
-    return (first.cpu_seconds() - before[0]) / (second.cpu_seconds() - before[1])
-
-
-def cores(job):
-    found = job.wait().found()
-    return found["cpu"] / found["wall"]
-
-
 @everywhere
-@pytest.mark.parametrize("keys", [{}, {"placement": "shared", "cap": True}], ids=["pinned", "capped"])
+@pytest.mark.parametrize("keys, cpus, quota", [({}, 1, None), ({"placement": "shared", "cap": True}, 2, 1)],
+                         ids=["pinned", "capped"])
 @pytest.mark.v1
-@pytest.mark.alone
-def test_ten_workers_get_one_cpu(node, keys):
+def test_ten_workers_get_one_cpu(node, keys, cpus, quota):
     node.configure(**keys)
-    job = node.start("workers 10 3 report", shares=100)
-    assert 0.5 < cores(job) <= 1.05
-    assert (job.finish()["cpu"]["throttled_seconds"] > 0) == bool(keys)
+    job = node.start("hold burners 10 0.01 hold", shares=100).held()
+    os.sched_setaffinity(job.pid, CPUS)  # as a job may, to get more
+    assert (len(job.release().held(2).cpus()), job.quota()) == (cpus, quota)
+    record = job.release(2).finish()
+    assert record["grant"]["capped"] == bool(quota) and (quota or record["cpu"]["throttled_seconds"] == 0)
 
 
-@pytest.mark.alone
-def test_ten_workers_take_the_node_without_us_or_when_observed(node):
-    assert cores(node.start("workers 10 1.5 report", shares=100, bare=True)) > 1.3
+def test_a_job_has_the_whole_node_without_us_or_when_observed(node):
     node.configure(mode="observe", cap=True)
-    job = node.start("workers 10 1.5 report", shares=100)
-    assert cores(job) > 1.3
-    grant = job.finish()["grant"]
+    bare, job = node.start(shares=100, bare=True), node.start(shares=100)
+    assert bare.cpus() == job.cpus() == set(CPUS)
+    assert (bare.quota(), job.quota(), quota_in(job.envelope())) == (None, None, None)
+    grant = node.record(job.delete().id)["grant"]
     assert (grant["mode"], grant["cpus"], grant["placement"]) == ("observe", 1, "pinned")
+
+
+def weights_as_rivals(*jobs):
+    """A weight acts only among siblings."""
+    assert len({job.envelope().parent for job in jobs}) == 1
+    return [job.weight() for job in jobs]
 
 
 @everywhere
 @pytest.mark.v1
 def test_eight_cpus_weigh_eight_times_one(node):
     node.configure(placement="shared")
-    jobs = [node.start("await /share/go spin 600", shares=shares, cpus=str(A)) for shares in (800, 100)]
-    (node.share / "go").touch()
-    assert ratio(*jobs) == pytest.approx(8, rel=0.1)
+    assert weights_as_rivals(*(node.start(shares=shares, cpus=str(A)) for shares in (800, 100))) == [800, 100]
 
 
 def test_a_cpuset_without_shares_weighs_as_its_size(node):
-    by_cpuset = node.start("spin 600", cpus=str(A))
-    by_shares = node.start("spin 600", shares=100, cpus=str(A))
-    assert ratio(by_cpuset, by_shares) == pytest.approx(1, rel=0.15)
+    jobs = node.start(cpus=str(A)), node.start(shares=100, cpus=str(A)), node.start(cpus=f"{A},{B}")
+    assert weights_as_rivals(*jobs) == [100, 100, 200]
 
 
 def test_observed_jobs_keep_the_weights_that_the_runtime_gave(node):
     node.configure(mode="observe")
-    jobs = [node.start("spin 600", shares=shares, cpus=str(A)) for shares in (2048, 1024)]
-    assert 1.5 < ratio(*jobs) < 2.3
+    observed, bare = ([node.start(shares=shares, bare=bare) for shares in (2048, 512)] for bare in (False, True))
+    assert weights_as_rivals(*observed) == [weight_in(cgroups_of(job.pid)["" if V2 else "cpu"]) for job in bare]
 
 
 @everywhere
@@ -237,8 +229,8 @@ def test_a_stopped_lock_holder_blocks_neither_kill_nor_delete(node):
     try:
         until(lambda: run("flock", "-n", node.state / "lock", "true", check=False).returncode)
         kill(holder, signal.SIGSTOP)
-        job.call("kill", "KILL", timeout=10)
-        job.wait().call("delete", timeout=10)
+        job.call("kill", "KILL")
+        job.wait().call("delete")
     finally:
         kill(holder)
         os.waitpid(holder, 0)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.machine import BIN, IN_GUEST, SOURCE, run, until
+from harness.machine import BIN, IN_GUEST, SOURCE, run, until, uptime
 from harness.node import findings
 
 HOOK = BIN / "runslot-hook"
@@ -25,7 +25,7 @@ def test_plain_hooks_pin_and_record(node, stages):
     until(node.records)
     record = job.finish()
     assert job.found()["cpus"].count(",") == 1 and record["grant"]["perf"] is None
-    assert record["cpu"]["seconds"] == pytest.approx(job.found()["cpu"], abs=0.033)
+    assert job.found()["cpu"] <= record["cpu"]["seconds"] <= node.parent.cpu_seconds()
 
 
 def test_plain_hooks_are_refused_in_a_window(node):
@@ -65,16 +65,17 @@ def podman(node, needs):
 
 
 def main_job_under(podman, node):
+    began = uptime()
     result = podman("--cap-add=SYS_ADMIN", "--rootfs", node.folder / "rootfs",
                     "/bin/job", "cpus", "perf", "burn", 0.3, "report")
     own, (record,) = findings(result.stdout), node.records()
     assert (own["cpus"].count(","), own["cpu_zero_extended"], result.stderr) == (1, "filtered", "")
     assert record["id"][:12] in result.stdout and record["grant"]["weight"] == 100
-    return record["cpu"]["seconds"] - own["cpu"]
+    assert own["cpu"] <= record["cpu"]["seconds"] <= (uptime() - began if node.systemd else node.parent.cpu_seconds())
 
 
 def test_podman_with_stock_runc(podman, node):
-    assert 0 <= main_job_under(podman, node) < 0.1
+    main_job_under(podman, node)
     node.configure(mdoe="off")
     assert podman("--rootfs", node.folder / "rootfs", "/bin/true", check=False).returncode != 0
     assert json.loads((node.share / "etc/runslot/hooks.d/runslot.json").read_text())["stages"] == ["precreate"]
@@ -82,7 +83,7 @@ def test_podman_with_stock_runc(podman, node):
 
 @pytest.mark.guest("crun+systemd")
 def test_podman_with_stock_crun(podman, node):
-    assert main_job_under(podman, node) >= 0
+    main_job_under(podman, node)
 
 
 @pytest.fixture

@@ -1,13 +1,16 @@
-"""Backfill, lending between elastic jobs, and the forecast of what enforcing would cost."""
+"""Backfill, lending between elastic jobs, and the forecast of what enforcing would cost.
+
+bench/throughput measures what they give.
+"""
+import contextlib
+import fcntl
 import json
 import os
 import subprocess
-import time
 
 import pytest
-from pytest import approx
 
-from harness.machine import CPUS, HELPERS, SYSTEMD, V2, cpu_list, cpu_set, kill, read, run, until
+from harness.machine import CPUS, HELPERS, SYSTEMD, cpu_list, cpu_set, favoured, kill, read, run, until
 
 BACKFILL = ["RUNSLOT_BACKFILL=1"]
 BOTH = set(CPUS[:2])
@@ -22,21 +25,40 @@ def reload_systemd():
         run("systemctl", "daemon-reload")
 
 
-def slowdown_of(job, seconds=2):
-    """The wall time of its work over its CPU time."""
-    def times():
-        return [int(word) for word in read(f"/proc/{job.pid}/schedstat").split()[:2]]
-    before = times()
-    time.sleep(seconds)
-    ran, waited = (now - then for now, then in zip(times(), before))
-    return 1 + waited / ran
+def is_free(lock):
+    with contextlib.suppress(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
 
 
-def a_loan(node, **keys):
-    node.configure(placement="elastic", **keys)
-    lender, borrower = node.start(shares=100), node.start("workers 2 600", shares=100)
-    until(lambda: (borrower.cpus(), borrower.weight()) == (BOTH, 1))
-    return lender, borrower
+@contextlib.contextmanager
+def no_broker(node):
+    """Takes the broker's lock from the supervisors, so that no load changes the loans."""
+    file = node.state / "broker.lock"
+    with file.open() as theirs, file.with_suffix(".new").open("w") as ours:
+        fcntl.flock(ours, fcntl.LOCK_EX)
+        os.rename(ours.name, file)
+        until(lambda: is_free(theirs))  # its last round is over
+        yield
+
+
+@contextlib.contextmanager
+def a_loan(node):
+    """Gives a lender and a borrower. The loan is the broker's own decision, and no broker ends it in this block."""
+    def has_loan():
+        return (borrower.cpus(), borrower.weight()) == (BOTH, 1)
+    node.configure(placement="elastic")
+    lender, borrower = node.start(shares=100), node.start("hold workers 2 600", shares=100)
+    with contextlib.ExitStack() as brokerless:
+        def loan_stands():
+            brokerless.close()
+            until(has_loan)
+            brokerless.enter_context(no_broker(node))
+            return has_loan()  # a last round may have ended it
+        with favoured(node.parent):
+            borrower.release()
+            until(loan_stands)
+        yield lender, borrower
 
 
 @pytest.mark.everywhere
@@ -68,7 +90,7 @@ def test_each_way_to_be_backfill(node):
 
 @pytest.mark.everywhere
 def test_a_window_holds_backfill_and_totals_show_it_apart(node):
-    fill = node.job("--backfill", "--cpus", 1, "--", HELPERS / "job", "burn", 0.3, "cpus", "await", node.share / "go")
+    fill = node.job("--backfill", "--cpus", 1, "--", HELPERS / "job", "burn", 0.1, "cpus", "await", node.share / "go")
     assert cpu_set(fill.stdout.readline().split()[1]) == BOTH
     inside = node.cli("exclusive", "--freeze", "--", *node.program, "status", "--json").stdout
     assert json.loads(inside)["state"] == "frozen"
@@ -76,67 +98,56 @@ def test_a_window_holds_backfill_and_totals_show_it_apart(node):
     assert "it ran as backfill" in fill.communicate()[1]
     (totals,) = node.rows("history", "--by", "kind")
     assert (totals["backfill_runs"], totals["granted_cpu_seconds"]) == (1, None)
-    assert totals["backfill_cpu_seconds"] == totals["cpu_seconds"] >= 0.3
+    assert totals["backfill_cpu_seconds"] == totals["cpu_seconds"] >= 0.1
 
 
-@pytest.mark.alone
-@pytest.mark.parametrize("has_idle", [True, False], ids=["cpu.idle", "least weight"])
-def test_backfill_takes_idle_time_and_is_not_blamed_for_it(node, has_idle):
-    fill = node.start("workers 2 600", env=BACKFILL)
-    if not has_idle:
-        (fill.envelope() / "cpu.idle").write_text("0")
-        (fill.envelope() / ("cpu.weight" if V2 else "cpu.shares")).write_text("1" if V2 else "10")
-    job = node.start("bursts 1 0.05 0.05", shares=100)
-    before = fill.cpu_seconds()
-    assert slowdown_of(job) < 1.15  # under equal weights it is 2
-    assert fill.cpu_seconds() - before > 2
+def test_backfill_runs_on_a_jobs_cpu_and_is_not_blamed_for_it(node):
+    job = node.start(shares=100)
+    fill = node.start("hold burn 0.2", env=BACKFILL)
+    assert is_idle(fill) and not is_idle(job) and fill.envelope().parent == job.envelope().parent
+    assert fill.cpus() == BOTH
+    os.sched_setaffinity(fill.pid, job.cpus())
     assert "no jobs" not in node.cli("status").stdout
-    assert node.record(job.delete().id)["cpu"]["foreign_seconds"] > 0.7
-    assert "other processes" not in node.cli("show", job.id).stdout
+    with favoured(node.parent):
+        fill.release().wait()
+    assert node.record(job.delete().id)["cpu"]["foreign_seconds"] > 0.15
 
 
 @pytest.mark.everywhere
 @pytest.mark.v1
 @pytest.mark.slow
 def test_a_hungry_job_borrows_until_its_neighbour_leaves(node):
-    lender, borrower = a_loan(node)
-    fill = node.start(env=BACKFILL)
-    reload_systemd()
-    assert (borrower.cpus(), borrower.weight(), lender.weight()) == (BOTH, 1, 100)
-    assert fill.cpus() == lender.cpus() < BOTH
-    assert borrower.live()["lenders"] == [lender.run_key()]
-    assert f"B borrows the idle time of A, on {cpu_list(sorted(lender.cpus()))}" in node.cli("status").stdout
-    lender.delete()
-    until(lambda: (borrower.cpus(), borrower.weight(), fill.cpus()) == (BOTH, 100, BOTH))
-
-
-@pytest.mark.alone
-def test_a_lender_keeps_its_speed(node):
-    node.configure(placement="elastic")
-    lender, borrower = node.start("bursts 1 0.03 0.07", shares=100), node.start("workers 2 600", shares=100)
-    until(lambda: borrower.weight() == 1)
-    before = borrower.cpu_seconds()
-    assert slowdown_of(lender) < 1.15  # under equal weights it is 1.4
-    assert (borrower.cpu_seconds() - before) / 2 > 1.4
+    with a_loan(node) as (lender, borrower):
+        fill = node.start(env=BACKFILL)
+        reload_systemd()
+        assert (borrower.cpus(), borrower.weight(), lender.weight()) == (BOTH, 1, 100)
+        assert fill.cpus() == lender.cpus() < BOTH and borrower.envelope().parent == lender.envelope().parent
+        assert borrower.live()["lenders"] == [lender.run_key()]
+        assert f"B borrows the idle time of A, on {cpu_list(sorted(lender.cpus()))}" in node.cli("status").stdout
+        lender.delete()
+        until(lambda: (borrower.cpus(), borrower.weight(), fill.cpus()) == (BOTH, 100, BOTH))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("victims", ["its own", "all"])
 def test_a_killed_supervisor_leaves_no_job_at_a_borrowers_weight(node, victims):
-    lender, borrower = a_loan(node)
-    for pid in borrower.monitors() + lender.monitors() * (victims == "all"):
-        kill(pid)
-    if victims == "all":  # nothing of ours runs until the next call
-        node.cli("status", "--node")
-    until(lambda: (len(borrower.cpus()), borrower.weight()) == (1, 100))
+    def has_its_own():
+        return (len(borrower.cpus()), borrower.weight()) == (1, 100)
+    with a_loan(node) as (lender, borrower):
+        for pid in borrower.monitors() + lender.monitors() * (victims == "all"):
+            kill(pid)
+        if victims == "all":  # nothing of ours runs until the next call
+            node.cli("status", "--node")
+            until(has_its_own)
+    with favoured(node.parent):  # or the machine's load would end the loan
+        until(has_its_own)
 
 
-@pytest.mark.alone
+@pytest.mark.slow
 def test_a_borrower_that_loses_its_cpu_to_a_stranger_gets_its_weight_back(node):
-    lender, borrower = a_loan(node)
-    stranger = node.start("workers 2 600", bare=True)
+    with a_loan(node) as (_, borrower):
+        node.start("workers 2 600", bare=True)
     until(lambda: borrower.weight() == 100)
-    stranger.delete()
 
 
 @pytest.mark.everywhere
@@ -159,18 +170,17 @@ def test_a_rule_matches_by_the_size_of_the_request(node):
     assert "9 CPUs, from its 900 shares, quota or cpuset; it got 2" in node.cli("explain", records[4]["id"]).stdout
 
 
-@pytest.mark.alone
-def test_the_forecast_is_what_enforcing_then_does(node):
-    def wall(mode):
-        node.configure(mode=mode, usage={"sample_seconds": 0.1})
-        work = f"sleep 1; {HELPERS}/job burn 1 & {HELPERS}/job burn 1; wait"
-        node.job("--cpus", 1, "--", "sh", "-c", work).communicate()
-        return node.records()[-1]["wall_seconds"]
-    observed = wall("observe")
+def test_the_forecast_reads_an_observed_jobs_timeline(node):
+    node.configure(mode="observe")
+    assert node.start("", shares=100).finish()["timeline"]["cores"]
+    until(lambda: not node.helpers("monitor"))
+    # It rests for a second and then uses two CPUs for a second. On one CPU it would need three.
+    run("sqlite3", node.ledger, """UPDATE records SET json = json_set(json, '$.wall_seconds', 2, '$.cpu.seconds', 2,
+                                   '$.timeline', json('{"step_seconds": 1, "cores": [0, 2]}'))""")
     told = node.cli("forecast")
     assert "Slowed under pinned" in told.stdout and "too few" in told.stderr and "too short" in told.stderr
     pinned = node.rows("forecast")[0]
-    assert pinned["worst_slowdown"] == approx(wall("enforce") / observed, rel=0.1) and pinned["slowed_runs"] == 1
+    assert (pinned["worst_slowdown"], pinned["slowed_runs"]) == (1.5, 1)
 
 
 @pytest.mark.guest

@@ -12,27 +12,33 @@ from harness.machine import SOURCE, run, until
 
 
 def stored(node):
-    return run("sqlite3", node.ledger, "SELECT id FROM runs").stdout.split()
+    """Nothing while a writer is in the way."""
+    return run("sqlite3", "-readonly", node.ledger, "SELECT id FROM runs", check=False).stdout.split()
 
 
 def test_history_filters_sorts_and_sums(node):
-    node.condor_job("alice", 1, "burn 0.2", shares=100)
-    second = node.condor_job("bob", 2, "sleep 0.2", slot="slot2", shares=100)
-    node.condor_job("alice", 3, "burn 0.1", shares=100)
+    first = node.condor_job("alice", 1, "burn 0.2", shares=100)
+    second = node.condor_job("bob", 2, slot="slot2", shares=100)
+    third = node.condor_job("alice", 3, "burn 0.1", shares=100)
     node.bundle().create().delete()
+    until(lambda: not node.helpers("monitor") and len(node.records()) == len(stored(node)) == 4)
+    # The verdict of so short a job hangs on the machine's load.
+    run("sqlite3", node.ledger, "UPDATE runs SET verdict = CASE job_id WHEN '2.0' THEN 'wasteful' "
+                                "WHEN '3.0' THEN 'starved' ELSE 'fits' END")
 
     def jobs(*flags):
         return [record["job"]["id"] for record in node.rows("history", *flags)]
     assert jobs("--owner", "alice") == ["1.0", "3.0"]
-    assert jobs("--job", "2") == jobs("--wasteful") == ["2.0"]
+    assert jobs("--job", "2") == jobs("--wasteful") == ["2.0"] and jobs("--starved") == ["3.0"]
     assert jobs("--status", "failed") == jobs("-n", 1) == [None]
     assert jobs("--status", "finished", "--sort", "cpu", "-r") == ["1.0", "3.0", "2.0"]
     assert jobs("--sort", "cpu", "-r", "-n", 2) == ["1.0", "3.0"] == jobs("--sort", "cpu", "-n", 2)[::-1]
     assert jobs("-r", "-n", 2) == [None, "3.0"]
-    assert jobs("--since", "5 minutes ago", "--until", second["ended"]) == ["1.0"]
+    assert jobs("--since", "50 minutes ago", "--until", second["ended"]) == ["1.0"]
     assert jobs("--until", "yesterday") == []
     sums = {row["owner"]: row for row in node.rows("history", "--by", "owner")}
-    assert sums["alice"]["runs"] == 2 and sums["alice"]["cpu_seconds"] == pytest.approx(0.3, abs=0.06)
+    assert sums["alice"]["runs"] == 2
+    assert sums["alice"]["cpu_seconds"] == pytest.approx(first["cpu"]["seconds"] + third["cpu"]["seconds"], abs=1e-5)
     assert [row["runs"] for row in node.rows("history", "--by", "slot")] == [1, 2, 1]
     assert sum(row["runs"] for row in node.rows("history", "--by", "day")) == 4
     assert node.rows("show", "2.0")[0]["run"] == second["run"]
@@ -68,10 +74,10 @@ def test_a_held_ledger_neither_fails_a_job_nor_loses_its_record(node, hold):
     holder = sqlite3.connect(node.ledger, isolation_level=None)
     cursors = [holder.execute(statement) for statement in hold.split(";")]
     second = node.start("").finish()
-    assert node.metrics()["records_waiting"] == (0 if len(cursors) == 2 else 1)
+    until(lambda: node.metrics()["records_waiting"] == (0 if len(cursors) == 2 else 1))
     holder.close()
     until(lambda: node.metrics()["records_waiting"] == 0)
-    assert stored(node) == [first["id"], second["id"]]
+    until(lambda: stored(node) == [first["id"], second["id"]])
 
 
 @pytest.mark.parametrize("options", ["size=4k", "ro"], ids=["full", "read-only"])
@@ -83,14 +89,14 @@ def test_a_record_waits_for_a_disk_that_takes_no_writes(node, options):
     run(*broken, node.ledger.parent, *node.command("delete", job.id))
     seen = run(*broken, node.ledger.parent, *node.program, "history", "--all", "--json").stdout
     assert json.loads(seen)["id"] == job.id and not node.ledger.exists()
-    assert len(node.records()) == 1 and stored(node) == [job.id]
+    until(lambda: len(node.records()) == 1 and stored(node) == [job.id])
 
 
 def test_a_corrupt_ledger_is_set_aside(node):
     node.ledger.parent.mkdir()
     node.ledger.write_bytes(b"precious rubbish" * 999)
     record = node.start("").finish()
-    (aside,) = node.ledger.parent.glob("usage.db.corrupt-*[0-9a-f]")
+    (aside,) = until(lambda: list(node.ledger.parent.glob("usage.db.corrupt-*[0-9a-f]")))
     assert aside.read_bytes() == b"precious rubbish" * 999
     until(lambda: stored(node) == [record["id"]])
 
@@ -112,9 +118,11 @@ def test_only_root_reads_the_ledger_until_a_group_is_let_in(node):
 
 def test_metrics_pass_promtool_and_survive_pruning(node, needs):
     needs("promtool")
-    node.configure(usage={"retention_days": 0.2 / 86400})
     node.start("burn 0.1").finish()
-    last = node.start("sleep 0.3").finish()
+    until(lambda: not node.helpers("monitor"))
+    run("sqlite3", node.ledger, "UPDATE runs SET at = strftime('%Y-%m-%dT%H:%M:%fZ', at, '-2 days')")
+    node.configure(usage={"retention_days": 1})
+    last = node.start("").finish()
     until(lambda: [record["run"] for record in node.records()] == [last["run"]])
     assert node.metrics()['runs_total{status="finished"}'] == 2 and node.metrics()["cpu_seconds_total"] >= 0.1
     file = node.share / "runslot.prom"

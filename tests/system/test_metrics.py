@@ -11,7 +11,7 @@ import urllib.request
 import pytest
 from pytest import approx
 
-from harness.machine import SOURCE, kill, run, until
+from harness.machine import SOURCE, kill, memory_peak_in, read, run, until
 
 EXAMPLE = SOURCE / "examples/prometheus"
 MIB = 1 << 20
@@ -20,18 +20,18 @@ MIB = 1 << 20
 @pytest.mark.everywhere
 def test_a_running_job_shows_and_each_of_its_seconds_counts_once(node):
     node.configure(metrics={"labels": ["owner"]})
-    job = node.condor_bundle('a"b', 1, "allocate 40 burn 0.5 cpus await /share/go burn 0.3", shares=100,
-                             memory=256 * MIB).create().start()
-    until(lambda: "cpus" in job.found())
+    job = node.condor_bundle('a"b', 1, "allocate 40 burn 0.2 hold burn 0.1", shares=100, memory=256 * MIB)
+    job.create().start().held()
     live, label = node.metrics(), '{owner="a\\"b"}'
     assert [live[f"running_{name}{label}"] for name in ("jobs", "granted_cpus", "requested_memory_bytes")] == \
         [1, 1, 256 * MIB]
-    assert live[f"running_memory_bytes{label}"] == approx(40 * MIB, abs=2 * MIB)
-    assert live["used_cpu_seconds_total"] == live[f"running_cpu_seconds{label}"] >= 0.45
+    assert 39 * MIB <= live[f"running_memory_bytes{label}"] <= memory_peak_in(job.envelope("memory"))
+    assert live["used_cpu_seconds_total"] == live[f"running_cpu_seconds{label}"]
+    assert 0.2 <= live["used_cpu_seconds_total"] <= job.cpu_seconds()
     assert (live["cpu_seconds_total"], live['mode{mode="enforce"}']) == (0, 1)
-    assert node.metrics()[f"running_used_cpus{label}"] < 0.3  # since the reading before
-    (node.share / "go").touch()
-    job.wait()
+    assert node.metrics()[f"running_used_cpus{label}"] == 0  # since the reading before
+    job.release().wait()
+    until(node.records)
     before_delete = node.metrics()["used_cpu_seconds_total"]
     record = job.finish()
     assert before_delete == node.metrics()["used_cpu_seconds_total"] == approx(record["cpu"]["seconds"], abs=1e-5)
@@ -40,12 +40,13 @@ def test_a_running_job_shows_and_each_of_its_seconds_counts_once(node):
 
 def test_the_used_cpu_time_does_not_fall_when_a_job_is_lost(node):
     node.start("").finish()
-    job = node.start("sleep 1.2 burn 0.4 cpus sleep 600", shares=100)
-    until(lambda: "cpus" in job.found())
-    seen = node.metrics()["used_cpu_seconds_total"]
+    node.configure(usage={"sample_seconds": 0.1})
+    job = node.start("hold burn 0.4 hold", shares=100)
     # As after a crash: the job's checkpoint is from before its work.
-    (checkpoint,) = node.ledger.parent.glob("usage.db.running/*")
-    kept = checkpoint.read_text().replace(open("/proc/sys/kernel/random/boot_id").read().strip(), "another")
+    checkpoint = node.ledger.parent / "usage.db.running" / job.run_key()
+    kept = until(lambda: read(checkpoint)).replace(read("/proc/sys/kernel/random/boot_id").strip(), "another")
+    job.release().held(2)
+    seen = node.metrics()["used_cpu_seconds_total"]
     for pid in node.helpers("monitor"):
         kill(pid)
     state = node.state
@@ -90,7 +91,8 @@ def test_every_shipped_query_works_on_a_prometheus_that_scrapes_two_nodes(node, 
         other.configure(runtime="/nowhere", window={"required_scores": ["HS23"]})
         node.configure(metrics={"labels": ["owner", "group"]})
         node.cli("exclusive", "--publish", "--", "echo", "HS23PerCpu = 900")
-        node.condor_bundle("<script>\"\\", 1, "allocate 20 spin 600", shares=100, memory=256 * MIB).create().start()
+        job = node.condor_bundle("<script>\"\\", 1, "allocate 20 hold bursts 1 0.01 0.09", shares=100, memory=256 * MIB)
+        job.create().start().release()
         good, bad = (stack.enter_context(server("prometheus-node-exporter", "--collector.disable-defaults",
                                                 "--collector.textfile", f"--collector.textfile.directory={each.share}"))
                      for each in (node, other))
@@ -106,19 +108,26 @@ def test_every_shipped_query_works_on_a_prometheus_that_scrapes_two_nodes(node, 
                 reply = opener.open(f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': query})}")
                 return [(each["metric"], float(each["value"][1])) for each in json.load(reply)["data"]["result"]]
 
+        def answer(query, series):
+            """A scrape that times out hides a node's series until the next."""
+            return until(lambda: len(found := ask(query) or []) == series and found)
+
         def all_answer():
             node.start("burn 0.05", shares=100).finish()
             for each in node, other:
                 each.cli("metrics", "--output", each.share / "runslot.prom")
             time.sleep(1)
             return all((found := ask(query)) and found[0][1] == found[0][1] for query in queries.values())  # not NaN
-        until(all_answer, limit=90)
+        until(all_answer)
         run("promtool", "check", "metrics", input=(node.share / "runslot.prom").read_text())
-        assert [ask(queries[f"{title}A"])[0][1] for title in ("Nodes", "Closed nodes", "Faulty nodes", "Running jobs",
-                                                              "Benchmark scores")] == [2, 1, 1, 1, 900]
-        (owner, unused), _ = ask(queries["Requested memory left unused, by ownerA"])
-        assert (owner, unused) == ({"owner": "<script>\"\\"}, approx(236 * MIB, abs=2 * MIB))
-        assert {name: [labels["instance"] for labels, _ in found] for name, query in alerts.items()
-                if (found := ask(query))} == {"RunslotNodeFaulty": [bad], "RunslotNodeStaysClosed": [bad]}
+        for title, value in {"Nodes": 2, "Closed nodes": 1, "Faulty nodes": 1, "Running jobs": 1,
+                             "Benchmark scores": 900}.items():
+            until(lambda: answer(queries[f"{title}A"], 1)[0][1] == value)
+        (owner, unused), _ = answer(queries["Requested memory left unused, by ownerA"], 2)
+        assert owner == {"owner": "<script>\"\\"}
+        assert 19 * MIB <= 256 * MIB - unused <= memory_peak_in(job.envelope("memory"))
         # The others have their series on both nodes, and only their condition keeps them quiet.
-        assert [len(ask(re.split(" == | > ", query)[0])) for query in alerts.values()] == [2] * len(alerts)
+        for query in alerts.values():
+            answer(re.split(" == | > ", query)[0], 2)
+        until(lambda: {name: [labels["instance"] for labels, _ in found] for name, query in alerts.items()
+                       if (found := ask(query))} == {"RunslotNodeFaulty": [bad], "RunslotNodeStaysClosed": [bad]})

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from harness.machine import HELPERS, node_seconds, until
+from harness.machine import HELPERS, run, until, uptime
 from harness.node import captured_spec, findings
 
 OWN_RULE = {"names": ["perf_event_open", "acct"], "action": "SCMP_ACT_LOG"}
@@ -76,11 +76,11 @@ def test_only_deny_jobs_are_counted_and_only_when_asked(node):
     assert not set(node.helpers("monitor")) & set(holders(node))
     assert node.record(plain.delete().id)["counters"] is None
     node.configure(perf={"count": ["task-clock", "page-faults", "instructions"], "allow": ["self"]})
-    before = node_seconds("steal")
-    record = node.start("allocate 8 burn 1", shares=100).finish()
-    stolen = node_seconds("steal") - before  # task-clock runs on while a hypervisor has the CPU
-    counters, seconds = record["counters"], record["cpu"]["seconds"]
-    assert 0.8 * seconds <= counters["task-clock"]["count"] / 1e9 <= 1.2 * seconds + stolen
+    began = uptime()
+    # Counting begins when the supervisor learns of the start.
+    counters = node.start("hold allocate 8 burn 0.3", shares=100).sampled().release().finish()["counters"]
+    # On its one CPU, task-clock runs for as long as the job is scheduled, less the moments of each switch.
+    assert 0.8 * 0.3 <= counters["task-clock"]["count"] / 1e9 <= uptime() - began
     assert counters["page-faults"]["count"] > 0 and counters["page-faults"]["coverage"] == 1
     assert (counters["instructions"] is None) == ("no hardware events" in node.cli("counters").stdout)
     assert node.start("", env=["RUNSLOT_PERF=self"]).finish()["counters"] is None
@@ -97,11 +97,14 @@ def test_running_out_of_descriptors_loses_only_the_counters(node):
 def test_counters_names_each_holder_and_exclusive_refuses_them(node):
     node.configure(perf={"allow": ["self"], "count": ["task-clock"]})
     job = node.start("count count sleep 600", uid=65534, env=["RUNSLOT_PERF=self"], shares=100)
-    node.start(shares=100)
+    counted = node.start(shares=100)
     until(lambda: job.output().count("count") == 2)
     row = holders(node)[job.pid]
     assert (row["command"], row["user"], row["container"], row["events"]) == ("job", "nobody", job.id, 2)
-    node.cli("exclusive", "--freeze", "--counters", "--", "true")
+    # The machine may have other holders, but those that the window freezes are not among them.
+    named = node.cli("exclusive", "--freeze", "--counters", "--force", "--", "true").stderr
+    assert all(pid in holders(node) and f"(pid {pid}, " not in named.partition("the window was")[0]
+               for pid in (job.pid, *counted.monitors()))
     (node.folder / "condor_procd").symlink_to(HELPERS / "job")
     procd = subprocess.Popen([node.folder / "condor_procd", "count", "sleep", "600"], stdout=subprocess.PIPE)
     procd.stdout.readline()
@@ -113,9 +116,15 @@ def test_counters_names_each_holder_and_exclusive_refuses_them(node):
     procd.wait()
 
 
+def test_exclusive_goes_on_where_nobody_holds_a_counter(node):
+    apart = ["unshare", "--pid", "--fork", "--mount-proc"]  # from the machine's own holders
+    assert run(*apart, *node.program, "exclusive", "--counters", "--", "echo", "ran").stdout == "ran\n"
+
+
 def test_our_counters_do_not_count_a_frozen_job(node):
     node.configure(perf={"count": ["task-clock"]})
-    job = node.start("await /share/go", shares=100)
-    node.cli("exclusive", "--freeze", "--", HELPERS / "job", "workers", 2, 0.5)
-    (node.share / "go").touch()
-    assert job.finish()["counters"]["task-clock"]["count"] < 0.05e9
+    began = uptime()
+    job = node.start("hold", shares=100).held()
+    on_its_cpu = ["taskset", "-c", *job.cpus(), HELPERS / "job", "burn", 0.5, "report"]
+    frozen = findings(node.cli("exclusive", "--freeze", "--", *on_its_cpu).stdout)["wall"]
+    assert job.release().finish()["counters"]["task-clock"]["count"] / 1e9 < uptime() - began - frozen

@@ -5,12 +5,13 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
-from pytest import approx
 
-from harness.machine import BIN, CPUS, HELPERS, cpu_set, kill, processes_naming, read, run, until
+from harness.machine import (BIN, CPUS, HELPERS, PATIENCE, children_cpu_seconds, cpu_set, kill, processes_naming, read,
+                             run, seeing_proc_stat, until)
 from harness.node import findings
 
 USER = 65534
@@ -85,14 +86,16 @@ def test_payloads_without_a_cgroup_get_disjoint_cpus_and_the_perf_rule(pool):
 
 
 @pytest.mark.parametrize("script", [
-    "{job} burn 1.2 report", "for turn in $(seq 20); do {job} burn 0.03 report; done",
+    "{job} burn 0.5 report", "for turn in $(seq 20); do {job} burn 0.025 report; done",
     "setsid sh -c '{job} sleep 0.2 burn 0.3 report &'; ({job} burn 0.2 report &)"], ids=["one", "brief", "orphans"])
 def test_a_payload_without_a_cgroup_has_its_true_cpu_time(pool, script):
+    before = children_cpu_seconds()
     done = pool("run", "--cpus=1", "--", "sh", "-c", script.format(job=pool.job) + "; exit 3", check=False)
+    with_runslot = children_cpu_seconds() - before
     own = sum(float(line.split()[1]) for line in done.stdout.splitlines() if line.startswith("cpu "))
     (record,) = pool.rows("history")
     assert (done.returncode, record["exit_code"]) == (3, 3)
-    assert own > 0.45 and record["cpu"]["seconds"] == approx(own, abs=0.01 * own + 0.05)
+    assert 0.5 <= own <= record["cpu"]["seconds"] <= with_runslot
 
 
 @pytest.mark.parametrize("victim, number", [("caller", signal.SIGKILL), ("caller", signal.SIGTERM),
@@ -102,10 +105,11 @@ def test_a_payload_that_is_killed_leaves_no_process_and_no_cpu_taken(pool, victi
                      f"setsid {pool.job} sleep 600 & {pool.job} burn 0.2; echo $$; exec cat")
     pid = int(job.stdout.readline())
     os.kill(job.pid if victim == "caller" else pid, number)
-    assert job.wait(timeout=20) == -number
+    assert job.wait(timeout=PATIENCE) == -number
     until(lambda: not processes_naming(pool.home))
     (record,) = pool.rows("history")
-    assert record["cpu"]["seconds"] == approx(0.2, abs=0.05) and pool.rows("status", "--node")[0]["containers"] == 0
+    assert 0.2 <= record["cpu"]["seconds"] < 0.4  # once
+    assert pool.rows("status", "--node")[0]["containers"] == 0
 
 
 def test_what_cannot_be_enforced_is_refused(pool):
@@ -131,19 +135,22 @@ def test_a_folder_that_is_not_this_callers_pool_is_named(pool):
     assert "belongs to uid 0" in refusal()
 
 
-@pytest.mark.alone
-def test_pools_that_are_smaller_than_what_they_see_keep_off_each_others_busy_cpus(pool):
-    pool.prefix[:0] = ["taskset", "-c", ",".join(map(str, CPUS[:2]))]
-    chosen = set()
-    for number in range(12):
-        pool.folder = pool.home / f"own/{number}"
-        run("install", "-d", "-m", "700", "-o", USER, pool.folder)
-        (pool.folder / "config.json").write_text('{"pool_cpus": 1}')
-        # Either CPU is kept busy in turn.
-        with subprocess.Popen(["taskset", "-c", str(CPUS[number % 2]), HELPERS / "job", "spin", "9"]) as other:
-            chosen.add((number % 2, findings(pool("run", "--cpus=2", "--", pool.job, "cpus").stdout)["cpus"]))
-            other.kill()
-    assert chosen == {(0, f"{CPUS[1]},"), (1, f"{CPUS[0]},")}
+def test_a_pool_that_is_smaller_than_what_it_sees_keeps_off_busy_cpus(pool):
+    stat, idle_ticks = pool.home / "stat", dict.fromkeys(CPUS[:2], 0)
+    pool.prefix[:0] = [*seeing_proc_stat(stat), "taskset", "-c", ",".join(map(str, CPUS[:2]))]
+    run("install", "-d", "-m", "700", "-o", USER, pool.folder)
+    (pool.folder / "config.json").write_text('{"pool_cpus": 1}')
+
+    def chosen_after_a_rest_of(cpu):
+        """The other CPU has been busy all the time."""
+        idle_ticks[cpu] += 60 * os.sysconf("SC_CLK_TCK")
+        stat.write_text("cpu  0 0 0 0 0 0 0 0 0 0\n" +
+                        "".join(f"cpu{each} 0 0 0 {ticks} 0 0 0 0 0 0\n" for each, ticks in idle_ticks.items()))
+        time.sleep(0.1)  # a pool does not choose again any sooner
+        return cpu_set(findings(pool("run", "--cpus=2", "--", pool.job, "cpus").stdout)["cpus"])
+    chosen_after_a_rest_of(CPUS[0])  # it has no earlier reading
+    for cpu in CPUS[:2] * 3:
+        assert chosen_after_a_rest_of(cpu) == {cpu}
 
 
 def test_a_container_with_a_quota_no_privileges_and_a_read_only_cgroup_gets_a_pool_of_that_size(node, pool):

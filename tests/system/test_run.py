@@ -8,10 +8,10 @@ import subprocess
 import time
 
 import pytest
-from pytest import approx
 
-from harness.machine import (CPUS, HELPERS, SYSTEMD, V2, cpu_set, kill, read, run, signal_child_first, until,
-                             uptime, wait_for_exit)
+from harness.machine import (CPUS, HELPERS, PATIENCE, SYSTEMD, V2, cgroups_of, children_cpu_seconds, cpu_set, favoured,
+                             is_frozen, kill, quota_in, read, run, signal_child_first, throttled_seconds_in, until,
+                             uptime, wait_for_exit, weight_in)
 from harness.node import findings
 
 JOB = HELPERS / "job"
@@ -24,7 +24,7 @@ def everywhere(test):
 
 def result_of(node, *args, stdin=None, **options):
     process = node.job(*args, stdin=subprocess.PIPE, **options)
-    stdout, stderr = process.communicate(stdin, timeout=120)
+    stdout, stderr = process.communicate(stdin, timeout=PATIENCE)
     return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
 
 
@@ -35,13 +35,14 @@ def started(node, script, *flags):
 
 
 @everywhere
-@pytest.mark.alone
 def test_ten_workers_get_one_cpu_and_an_exact_record(node):
-    result = result_of(node, "--cpus", 1, "--", JOB, *"allocate 20 cpus perf workers 10 3 report exit 3".split())
+    before = children_cpu_seconds()
+    result = result_of(node, "--cpus", 1, "--", JOB, *"allocate 20 cpus perf burners 10 0.03 report exit 3".split())
+    with_runslot = children_cpu_seconds() - before
     own, (record,) = findings(result.stdout), node.records()
     assert (result.returncode, own["own"], own["x86_own"], own["x86_getpid"]) == (3, "filtered", "filtered", "works")
-    assert 0.5 < own["cpu"] / own["wall"] <= 1.05 and own["cpus"] == record["grant"]["cpuset"] + ","
-    assert record["cpu"]["seconds"] == approx(own["cpu"], abs=0.01 * own["cpu"] + (0.1 if SYSTEMD else 0.03))
+    assert len(cpu_set(own["cpus"])) == 1 and own["cpus"] == record["grant"]["cpuset"] + ","
+    assert own["cpu"] <= record["cpu"]["seconds"] <= with_runslot
     assert (record["kind"], record["exit_code"], record["grant"]["cpus"]) == ("command", 3, 1)
     assert record["memory"]["peak_bytes"] > 20 << 20
     (line,) = result.stderr.splitlines()
@@ -62,28 +63,31 @@ def test_commands_and_containers_share_one_pool(node):
         run("systemctl", "daemon-reload")
         assert len(os.sched_getaffinity(pid)) == 1
     process.terminate()
-    assert process.wait(timeout=60) == -signal.SIGTERM and node.summary()["containers"] == 1
+    assert process.wait(timeout=PATIENCE) == -signal.SIGTERM and node.summary()["containers"] == 1
 
 
-def test_weights_hold_between_a_command_and_a_container(node):
+def test_a_command_weighs_by_its_cpus_as_a_container_does(node):
     node.configure(placement="shared")
-    spin = f"echo $$; exec taskset -c {CPUS[0]} {JOB} spin 600"
-    process, _ = started(node, spin, "--cpus=8")
-    node.start("spin 600", shares=100, cpus=str(CPUS[0]))
-    before = [row["cpu"]["seconds"] for row in node.rows("status")]
-    time.sleep(2.5)
-    command, container = [row["cpu"]["seconds"] - earlier for row, earlier in zip(node.rows("status"), before)]
-    process.kill()
-    assert command / container == approx(8, rel=0.1)
+    process, pid = started(node, "echo $$; exec sleep 600", "--cpus=8")
+    own, container = cgroups_of(pid)["" if V2 else "cpu"], node.start(shares=100)
+    assert (weight_in(own), container.weight()) == (800, 100)
+    assert SYSTEMD or own.parent == container.envelope().parent  # a weight acts only among siblings
+    process.terminate()
+    process.wait(timeout=PATIENCE)
 
 
 @everywhere
 def test_a_fraction_and_a_memory_limit_are_enforced(node):
-    own = findings(result_of(node, "--cpus=0.25", "--", JOB, "spin", 2, "report").stdout)
-    assert own["cpu"] / own["wall"] < 0.3
+    process, pid = started(node, f"echo $$; exec {JOB} spin 600", "--cpus=0.25")
+    own = cgroups_of(pid)["" if V2 else "cpu"]
+    assert quota_in(own) == 0.25
+    with favoured(*[node.parent] * (not SYSTEMD)):
+        throttled = until(lambda: throttled_seconds_in(own))
+    process.terminate()
+    process.wait(timeout=PATIENCE)
     assert result_of(node, "--memory=32M", "--", JOB, "allocate", 300).returncode == -signal.SIGKILL
     fraction, hog = node.records()
-    assert fraction["cpu"]["throttled_seconds"] > 1 and fraction["grant"]["cpus"] == 0.25
+    assert fraction["cpu"]["throttled_seconds"] >= throttled - 1e-6 and fraction["grant"]["cpus"] == 0.25
     assert (hog["memory"]["oom_kills"], hog["memory"]["limit_bytes"], hog["exit_code"]) == (1, 32 << 20, 137)
 
 
@@ -126,7 +130,7 @@ def terminal(node):
             os.write(fd, keys.encode())
             seen = ""
             while words not in seen:
-                assert select.select([fd], [], [], 20)[0], seen
+                assert select.select([fd], [], [], PATIENCE)[0], seen
                 seen += os.read(fd, 4096).decode()
         return type_and_await
     yield start
@@ -153,7 +157,7 @@ def test_keys_work_with_no_shell_and_for_a_command_in_its_own_group(node, termin
     type_and_await = terminal(*node.program, "run", "--", "timeout", 600, "sh", "-c", "echo ready; exec sleep 600")
     type_and_await("", "ready")
     type_and_await("\x1a", "^Z")
-    time.sleep(0.2)
+    time.sleep(0.2)  # time for it to stop, if it did
     type_and_await("\x03", "of CPU time")
 
 
@@ -162,23 +166,25 @@ def test_a_signal_reaches_the_command_which_may_handle_it(node):
     process.send_signal(signal.SIGUSR1)
     assert process.stdout.readline() == "usr1\n"
     process.terminate()
-    assert process.wait(timeout=10) == 9
+    assert process.wait(timeout=PATIENCE) == 9
 
 
 @pytest.mark.parametrize("trap, status", [("", -signal.SIGTERM), ("trap 'exit 9' TERM;", 9)])
 def test_a_signal_that_has_ended_the_command_costs_neither_its_status_nor_the_usage(node, trap, status):
     process, pid = started(node, f"{trap} echo $$; while sleep 0.05; do :; done")
     signal_child_first(process.pid, pid, signal.SIGTERM)
-    assert process.wait(timeout=20) == status
+    assert process.wait(timeout=PATIENCE) == status
     assert "of CPU time" in process.stderr.read()
 
 
 def test_the_job_ends_when_its_last_process_does(node):
-    result = result_of(node, "--", "sh", "-c", f"setsid {JOB} burn 0.4 report & exit 5")
+    began = uptime()
+    result = result_of(node, "--cpus=1", "--", "sh", "-c", f"setsid {JOB} burn 0.4 report & exit 5")
+    most = uptime() - began
     (record,) = node.records()
     assert (result.returncode, record["exit_code"]) == (5, 5)
-    assert record["cpu"]["seconds"] == approx(findings(result.stdout)["cpu"], abs=0.034)
-    assert record["wall_seconds"] > 0.4
+    assert findings(result.stdout)["cpu"] <= record["cpu"]["seconds"] <= most
+    assert 0.4 < record["wall_seconds"] <= most
 
 
 @pytest.mark.parametrize("victim, number", [("runslot", 15), ("runslot", 9), ("first", 9), ("late", 15), ("late", 9),
@@ -193,10 +199,10 @@ def test_nothing_outlives_a_kill(node, victim, number, user):
     if victim == "monitor too":
         kill(*node.helpers("monitor"))
     os.kill(first if victim == "first" else process.pid, number)
-    process.wait(timeout=20)
+    process.wait(timeout=PATIENCE)
     if victim == "monitor too":
         node.summary()
-    assert wait_for_exit(daemon, 5) and wait_for_exit(first, 5)
+    assert wait_for_exit(daemon) and wait_for_exit(first)
     node.assert_clean()
     assert [record["status"] for record in node.records()] == ["finished"]
 
@@ -233,19 +239,19 @@ def test_rules_and_modes_apply(node):
 
 @everywhere
 def test_a_window_freezes_one_command_and_holds_the_next(node):
-    frozen, pid = started(node, f"echo $$; exec {JOB} spin 600", "--cpus=1")
+    frozen, pid = started(node, f"echo $$; exec {JOB} await {node.share}/never", "--cpus=1")
     holder = node.spawn("exclusive", "--freeze", "--", "sh", "-c", "echo open; read line", stdin=subprocess.PIPE)
     holder.stdout.readline()
     waiting, doomed = [node.job("--", JOB, "time", "began") for _ in range(2)]
     assert all("waiting: a benchmark window" in each.stderr.readline() for each in (waiting, doomed))
-    assert [row["state"] for row in node.rows("status")] == ["frozen", "waiting", "waiting"]
+    assert [row["state"] for row in node.rows("status")] == ["frozen", "waiting", "waiting"] and is_frozen(pid)
     for each in frozen, doomed:
         each.kill()
     assert wait_for_exit(pid) and doomed.communicate()[0] == ""
     until(lambda: len(node.rows("status")) == 1)
     ended = uptime()
     holder.communicate("\n")
-    assert findings(waiting.communicate(timeout=60)[0])["began"] > ended
+    assert findings(waiting.communicate(timeout=PATIENCE)[0])["began"] > ended
     assert sorted(record["status"] for record in node.records()) == ["failed", "finished", "finished"]
 
 
@@ -257,18 +263,18 @@ def test_closed_descriptors_stay_closed_and_let_nobody_through_the_gate(node):
     until(lambda: [row["state"] for row in node.rows("status")] == ["waiting"])
     assert not select.select([waiting.stdout], [], [], 0.5)[0]
     node.cli("exclusive", "--publish", "--", "echo", "A = 1")
-    assert waiting.communicate(timeout=20)[0] == "closed\n"
+    assert waiting.communicate(timeout=PATIENCE)[0] == "closed\n"
 
 
 def test_no_process_with_perf_mode_node_outlives_the_window(node):
     node.configure(perf={"allow": ["node"]})
-    job = " ".join(map(str, [*node.program, "run --perf=node -- sh -c 'sleep 600 & echo $!'"]))
+    job = " ".join(map(str, [*node.program, "run --perf=node -- sh -c 'sleep 600 & echo $$ $!'"]))
     holder = node.spawn("exclusive", "--", "sh", "-c", f"{job} & read line", stdin=subprocess.PIPE,
                         preexec_fn=None if SYSTEMD else node.parent.enter)
-    daemon = int(holder.stdout.readline())
-    time.sleep(0.2)
-    holder.communicate("\n", timeout=20)
-    assert wait_for_exit(daemon, 5)
+    first, daemon = map(int, holder.stdout.readline().split())
+    assert wait_for_exit(first)
+    holder.communicate("\n", timeout=PATIENCE)
+    assert wait_for_exit(daemon)
 
 
 def test_a_job_cannot_open_a_window_and_wait_for_itself(node):
@@ -281,7 +287,7 @@ def test_a_command_waits_for_the_required_scores(node):
     waiting = node.job("--", "echo", "ran")
     assert "these scores are published: A" in waiting.stderr.readline()
     node.cli("exclusive", "--publish", "--", "echo", "A = 1")
-    assert waiting.communicate(timeout=20)[0] == "ran\n"
+    assert waiting.communicate(timeout=PATIENCE)[0] == "ran\n"
 
 
 @pytest.mark.parametrize("args, code, words", [

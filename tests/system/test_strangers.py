@@ -2,16 +2,18 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from pytest import approx
 
-from harness.machine import CGROUPS, CPUS, HELPERS, V2, Parent, cgroups_of, cpu_list, cpu_set, read, run, until
+from harness.machine import (CGROUPS, CPUS, HELPERS, V2, Parent, busy_seconds, cgroups_of, cpu_list, cpu_set, favoured,
+                             read, run, until, uptime)
 
 ALL = set(CPUS)
+TICKS = 0.05  # the error of two readings of /proc/stat, which counts in hundredths of a second
 
 
 @pytest.fixture
@@ -34,51 +36,72 @@ def strangers(node):
     group.remove()
 
 
-def foreign_seconds(job):
-    (job.node.share / "go").touch()
-    return job.finish()["cpu"]["foreign_seconds"]
+class Foreign:
+    """The kernel's bounds on what others have taken of a job's CPUs."""
+
+    def __init__(self):
+        self.least = self.most = 0
+
+    @contextlib.contextmanager
+    def at_most(self, cpu):
+        """Encloses a time in which the job owned the CPU and could use it."""
+        before = busy_seconds(cpu)
+        yield
+        self.most += busy_seconds(cpu) - before + TICKS
+
+    def burn(self, strangers, cpu):
+        strangers.start("burn", 0.3, cpus={cpu}).wait()
+        self.least += 0.3 - TICKS
+
+    def holds(self, record):
+        return self.least <= record["cpu"]["foreign_seconds"] <= self.most
 
 
-@pytest.mark.alone
-@pytest.mark.parametrize("work", ["", "burn 1"], ids=["idle", "busy"])
-def test_a_stranger_is_timed_and_then_kept_off(node, strangers, work):
-    def lost():
-        job = node.start(f"{work} await /share/go", shares=100, cpus=str(CPUS[1]))
-        strangers.start("burn", 1.5, cpus=job.cpus()).wait()
-        seconds = foreign_seconds(job)
-        (node.share / "go").unlink()
-        return seconds, node.cli("show", job.id).stdout
-    # This process and what it starts are strangers too.
-    os.sched_setaffinity(0, {CPUS[0]})
-    try:
-        seconds, shown = lost()
-        assert seconds == approx(1.5, abs=0.2)
-        assert ("It had other processes on its CPUs, which delayed it by" in shown) == bool(work)
-        node.configure(confine_cgroups=[strangers.name])
-        seconds, shown = lost()
-        assert seconds < 0.1 and "other processes" not in shown
-    finally:
-        os.sched_setaffinity(0, ALL)
+def test_a_stranger_is_timed_and_the_job_itself_is_not(node, strangers):
+    foreign = Foreign()
+    job = node.bundle("burn 0.3 hold", shares=100, cpus=str(CPUS[1])).create()
+    with foreign.at_most(CPUS[1]):
+        job.start()
+        foreign.burn(strangers, CPUS[1])
+        record = job.release().finish()
+    foreign.most -= 0.3
+    assert foreign.holds(record), vars(foreign)
 
 
-@pytest.mark.alone
+def test_a_job_that_sleeps_is_not_delayed_by_a_stranger(node, strangers):
+    began = uptime()
+    job = node.start("hold", shares=100).held()
+    asleep = uptime()
+    strangers.start("burn", 0.5, cpus=job.cpus()).wait()
+    asleep = uptime() - asleep
+    cpu = job.release().finish()["cpu"]
+    assert cpu["foreign_delay_seconds"] <= uptime() - began - asleep + TICKS and cpu["foreign_seconds"] >= 0.5 - TICKS
+
+
+@pytest.mark.slow
 def test_only_the_time_on_cpus_that_it_owned_and_could_use_counts(node, strangers):
-    owner = node.start(shares=200)
-    job = node.start("await /share/go", shares=100, cpus=str(CPUS[0]))
-
-    def burn(seconds, cpu):
-        strangers.start("burn", seconds, cpus={CPUS[cpu]}).wait()
-    burn(0.7, 0)  # it owns nothing yet
+    def uncounted(cpu):
+        strangers.start("burn", 0.4, cpus={cpu}).wait()
+    first, second = CPUS[:2]
+    foreign, owner = Foreign(), node.start(shares=200)
+    job = node.start("hold", shares=100, cpus=str(first))
+    uncounted(first)  # it owns nothing yet
     assert job.live()["cpu"]["foreign_seconds"] is None
-    owner.delete()
-    burn(0.5, 0)
-    job.update(cpu={"cpus": str(CPUS[1])})
-    burn(0.7, 0)
-    burn(0.5, 1)
-    job.pause()
-    burn(0.7, 1)
-    job.call("resume")
-    assert foreign_seconds(job) == approx(1, abs=0.2)
+    with contextlib.ExitStack() as on_second:
+        with foreign.at_most(first):
+            owner.delete()
+            until(lambda: job.live()["owns"] == str(first))
+            foreign.burn(strangers, first)
+            on_second.enter_context(foreign.at_most(second))
+            job.update(cpu={"cpus": str(second)})
+        uncounted(first)
+        foreign.burn(strangers, second)
+        job.pause()
+    uncounted(second)
+    with foreign.at_most(second):
+        job.call("resume")
+        record = job.release().finish()
+    assert foreign.holds(record), vars(foreign)
 
 
 @pytest.mark.everywhere
@@ -90,21 +113,21 @@ def test_what_cannot_be_known_is_null(node):
     assert measured(placement="elastic") == (not V2)
 
 
-@pytest.mark.alone
+@pytest.mark.slow
 def test_status_and_doctor_name_a_stranger_only_while_it_delays_a_job(node, strangers):
     def remedy():
         env = os.environ | {"DOCKER_HOST": f"unix://{node.folder}/none"}
         rows = map(json.loads, node.cli("doctor", "--json", "--no-trial", check=False, env=env).stdout.splitlines())
         (found,) = [row["remedy"] or "" for row in rows if row["check"] == "strangers"]
         return found
-    job = node.start("await /share/go workers 2 600", shares=100)
+    job = node.start("hold workers 2 600", shares=100).held()
     strangers.start("spin", 600, cpus=job.cpus())
     name = strangers.folder("cpuacct").name
     assert name not in node.cli("status").stdout + remedy()  # the job is idle
-    (node.share / "go").touch()
-    last = node.cli("status").stdout.splitlines()[-1]
-    assert float(last.split(" are using ")[1].split()[0]) == approx(0.5, abs=0.2) and name in last
-    assert name in remedy() and "confine_cgroups" in remedy()
+    with favoured(node.parent, strangers):  # only the busiest are named
+        job.release()
+        until(lambda: re.search(f" are using .*{name}", node.cli("status").stdout))
+        until(lambda: re.search(f'{name}.* to "confine_cgroups"', remedy()))
     # Now it gives way, though it has work on the other CPU, and the job's threads wait for each other.
     strangers.start("spin", 600)
     (strangers.folder("cpu") / "cpu.idle").write_text("1")
@@ -123,7 +146,7 @@ def test_a_confined_cgroup_follows_the_pool_and_is_put_back(node, strangers):
     second = node.start(shares=100)
     assert allowed() == (set(CPUS[2:]) or ALL)  # never none
     first.delete()
-    assert allowed() == ALL - second.cpus()
+    until(lambda: allowed() == ALL - second.cpus())
     inside = node.cli("exclusive", "--freeze", "--", "grep", "Cpus_allowed_list", f"/proc/{sleeper.pid}/status").stdout
     assert (cpu_set(inside.split()[1]), allowed()) == (ALL, ALL - second.cpus())
     for keys in {"mode": "off", "confine_cgroups": [strangers.name]}, {}:
@@ -178,7 +201,7 @@ def test_a_slice_stays_confined_through_a_reload_and_gets_its_settings_back(node
         late = login("late")
         assert (early(), late()) == ({2, 3}, ALL - {0, 1})
         run("systemctl", "daemon-reload")
-        time.sleep(0.5)
+        time.sleep(0.5)  # time for systemd to undo it, if it did
         assert (early(), late()) == ({2, 3}, ALL - {0, 1})
         job.delete()
         until(lambda: (early(), late(), settings()) == ({0, 1, 2, 3}, ALL, before))

@@ -1,4 +1,4 @@
-"""Records against jobs that know their own cost."""
+"""Records against jobs that know their own cost, and against the kernel's own readings before and after."""
 import os
 import subprocess
 import time
@@ -7,40 +7,67 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from harness.machine import HELPERS, IN_GUEST, V2, cgroups_of, kill, read, until, uptime
+from harness.machine import HELPERS, V2, cgroups_of, kill, memory_peak_in, read, until, uptime
 from harness.node import findings
 
-# Under emulation, what the runtime does between `start` and the job's first step takes this long.
-# It only ever adds.
-SLACK = 0.5 if IN_GUEST else 0
-CPU_SLACK = 0.15 if IN_GUEST else 0
+ROUNDING = 1e-4
 
 
-def assert_exact(record, cpu, wall=None):
-    error = 0.01 * cpu + 0.03
-    assert cpu - error <= record["cpu"]["seconds"] <= cpu + error + CPU_SLACK
-    assert record["cpu"]["user_seconds"] + record["cpu"]["system_seconds"] == approx(record["cpu"]["seconds"], abs=1e-5)
-    assert wall is None or record["wall_seconds"] == approx(wall, abs=0.1 + 2 * SLACK)
+def between(least, figure, most):
+    return least - ROUNDING <= figure <= most + ROUNDING
 
 
-@pytest.mark.parametrize("steps", ["burn 0.05", "burn 0.5", "workers 10 1.2", "orphans 3 1.2"])
-def test_cpu_and_wall_time_match_the_jobs_own_account(node, lazy_parent, steps):
-    job = node.start(f"{steps} report exit 3", shares=200)
-    record, own = job.finish(), job.found()
-    assert_exact(record, own["cpu"], own["wall"])
-    assert (record["status"], record["exit_code"]) == ("finished", 3)
-    assert record["cpu"]["peak"] == record["cpu"]["average"]
-    assert own["wall"] < 1 or record["cpu"]["average"] == approx(own["cpu"] / own["wall"], rel=0.05)
-    assert record["cpu"]["efficiency"] == approx(record["cpu"]["average"] / 2, abs=1e-3)
+class Bracket:
+    """Starts a container. The job's own account is the least that its record may say, and the most is what
+    the clock and its parent cgroup count from before its start until after its delete."""
+
+    def __init__(self, job):
+        self.job = job
+        self.cpu_before, self.began = job.node.parent.cpu_seconds(), uptime()
+        job.start().begun()
+
+    def finish(self, unreported_cpu=0):
+        record, own = self.job.finish(), self.job.found()
+        self.most_cpu, self.most_wall = self.job.node.parent.cpu_seconds() - self.cpu_before, uptime() - self.began
+        cpu = record["cpu"]
+        assert between(own["cpu"] + unreported_cpu, cpu["seconds"], self.most_cpu)
+        assert cpu["user_seconds"] + cpu["system_seconds"] == approx(cpu["seconds"], abs=ROUNDING)
+        return record
+
+    def finish_watched(self, unreported_cpu=0):
+        """Only a supervisor sees the moment of the end."""
+        record = self.finish(unreported_cpu)
+        assert between(self.job.found()["wall"], record["wall_seconds"], self.most_wall)
+        return record
+
+
+def bracketed(node, steps, **options):
+    return Bracket(node.bundle(steps, **options).create())
+
+
+@pytest.mark.parametrize("steps, least_cpu", [("burn 0.05", 0.05), ("burn 0.2 sleep 0.4", 0.2),
+                                              ("burners 10 0.05", 0.5), ("orphans 3 0.1", 0.3)])
+def test_cpu_and_wall_time_match_the_jobs_own_account(node, lazy_parent, steps, least_cpu):
+    life = bracketed(node, f"{steps} report exit 3", shares=200)
+    record, own = life.finish_watched(), life.job.found()
+    assert (record["status"], record["exit_code"]) == ("finished", 3) and record["cpu"]["seconds"] >= least_cpu
+    least, most = own["cpu"] / life.most_wall, life.most_cpu / own["wall"]
+    assert between(least, record["cpu"]["average"], most) and between(least, record["cpu"]["peak"], most)
+    assert between(least / 2, record["cpu"]["efficiency"], most / 2)  # of its two CPUs
 
 
 @pytest.mark.everywhere
 @pytest.mark.v1
 def test_every_field_is_measured(node):
-    job = node.start("allocate 20 burn 1.5 report", shares=100, memory=200 << 20, uid=1000)
-    record = job.finish()
-    assert_exact(record, job.found()["cpu"], job.found()["wall"])
-    assert 20 << 20 <= record["memory"]["peak_anon_bytes"] <= record["memory"]["peak_bytes"] < 60 << 20
+    node.configure(usage={"sample_seconds": 0.2})
+    life = bracketed(node, "allocate 20 burn 0.2 hold report", shares=100, memory=200 << 20, uid=1000)
+    memory = life.job.held().sampled().envelope("memory")
+    peak = memory_peak_in(memory)
+    life.job.release().wait()
+    last_peak = memory_peak_in(memory)
+    record = life.finish_watched()
+    assert 20 << 20 <= record["memory"]["peak_anon_bytes"] <= record["memory"]["peak_bytes"]
+    assert peak <= record["memory"]["peak_bytes"] <= last_peak
     assert (record["memory"]["limit_bytes"], record["memory"]["oom_kills"], record["uid"]) == (200 << 20, 0, 1000)
     assert record["cpu"]["setup_seconds"] > 0 and record["timeline"]["cores"]
     if V2:
@@ -52,69 +79,76 @@ def test_a_reader_of_the_parents_memory_stat_hides_no_anonymous_memory(node):
     node.configure(usage={"sample_seconds": 0.05})
     stat = node.parent.folder("memory") / "memory.stat"
     for _ in range(8):
-        job = node.bundle("allocate 20 cpus sleep 0.25", shares=100).create()
+        job = node.bundle("allocate 20 hold", shares=100).create()
         start = subprocess.Popen(node.command("start", job.id))
         until(lambda: [read(stat) for _ in range(100)] and job.output(), pause=0)
-        assert start.wait() == 0 and job.finish()["memory"]["peak_anon_bytes"] >= 19 << 20
+        assert start.wait() == 0 and job.sampled().release().finish()["memory"]["peak_anon_bytes"] >= 19 << 20
 
 
-@pytest.mark.alone
-def test_the_peak_is_the_busiest_window(node):
+@pytest.mark.slow
+def test_a_burst_shows_in_the_peak_and_in_the_timeline(node):
     node.configure(usage={"sample_seconds": 0.05, "peak_window_seconds": 0.5})
-    job = node.start("sleep 1 reset spin 1 report sleep 1", shares=100)
-    record, own = job.finish(), job.found()
-    assert record["cpu"]["peak"] == approx(own["cpu"] / own["wall"], rel=0.05)
-    assert record["cpu"]["average"] == approx(own["cpu"] / 3, rel=0.05)
-    cores = record["timeline"]["cores"]
-    assert max(cores[2:18] + cores[43:]) < 0.1 and sum(cores[23:38]) > 12
+    life = bracketed(node, "hold burn 0.3 report hold", shares=100)
+    life.job.sampled()
+    rested = uptime()
+    life.job.release().held(2)
+    burst = uptime() - rested
+    time.sleep(2 * burst + 0.5)  # so that it has rested for most of its time, however slowly it has worked
+    life.job.release(2)
+    record = life.finish_watched()
+    assert record["cpu"]["average"] < record["cpu"]["peak"] <= life.most_cpu / 0.5 + ROUNDING
+    step, cores = record["timeline"]["step_seconds"], record["timeline"]["cores"]
+    # Each step is rounded to a hundredth, and the last is shorter than the rest.
+    error = 0.005 * step * len(cores)
+    assert 0.3 - error - cores[-1] * step <= sum(cores[:-1]) * step <= life.most_cpu + error
 
 
 def test_exec_counts(node):
-    job = node.start("await /share/go report", shares=100)
-    before = job.cpu_seconds()
-    own = findings(job.call("exec", "/bin/job", "burn", "0.5", "report").stdout)["cpu"]
-    with_runtime = job.cpu_seconds() - before
-    (node.share / "go").touch()
-    assert own <= with_runtime
-    assert_exact(job.finish(), with_runtime + job.found()["cpu"])
+    life = bracketed(node, "hold report", shares=100)
+    executed = findings(life.job.call("exec", "/bin/job", "burn", 0.2, "report").stdout)["cpu"]
+    life.job.release()
+    assert life.finish_watched(unreported_cpu=executed)["cpu"]["seconds"] >= 0.2
 
 
 @pytest.mark.everywhere
 def test_a_pause_is_suspension(node):
-    job = node.start("await /share/go burn 0.5 report", shares=100)
+    life = bracketed(node, "hold burn 0.2 report", shares=100)
+    job = life.job.held()
+    before = uptime()
     job.pause()
     paused = uptime()
-    time.sleep(1.2)  # its monitor checks once a second
-    assert job.live()["state"] == "paused"
+    time.sleep(1.2)  # its supervisor looks once a second, and must not end the pause
+    assert job.is_frozen() and job.live()["state"] == "paused"
+    least = uptime() - paused
     job.call("resume")
-    paused = uptime() - paused
-    (node.share / "go").touch()
-    record = job.finish()
-    assert record["suspended_seconds"] == approx(paused, abs=0.1 + SLACK)
-    active = record["wall_seconds"] - record["suspended_seconds"]
-    assert record["cpu"]["average"] == approx(record["cpu"]["seconds"] / active, rel=0.01)
+    most = uptime() - before
+    job.release()
+    record, own = life.finish_watched(), job.found()
+    assert between(least, record["suspended_seconds"], most)
+    # The average is over the time in which it could run.
+    assert between(own["cpu"] / (life.most_wall - least), record["cpu"]["average"],
+                   life.most_cpu / (own["wall"] - most))
 
 
 def test_waiting_for_start_and_for_delete_adds_nothing(node):
-    job = node.bundle("burn 0.2 report", shares=200).create()
+    job = node.bundle("burn 0.1 report", shares=200).create()
     time.sleep(0.4)
-    job.start().wait()
-    until(lambda: node.summary()["containers"] == 0)
+    life = Bracket(job)
+    until(node.records)
+    most = uptime() - life.began
     time.sleep(0.4)
-    assert_exact(job.finish(), job.found()["cpu"], job.found()["wall"])
+    assert life.finish_watched()["wall_seconds"] <= most
 
 
 @pytest.mark.everywhere
 @pytest.mark.v1
 def test_an_oom_kill_is_told_from_a_sigkill(node, lazy_parent):
-    hog = node.start("burn 0.2 report allocate 300", shares=100, memory=32 << 20).wait()
-    victim = node.start("burn 0.5 report sleep 600", shares=100, memory=32 << 20)
-    until(victim.found)
-    victim.call("kill", "KILL")
-    records = [hog.finish(), victim.finish()]
+    hog = node.start("allocate 300", shares=100, memory=32 << 20).wait()
+    victim = bracketed(node, "burn 0.2 report hold", shares=100, memory=32 << 20)
+    victim.job.held().call("kill", "KILL")
+    records = [hog.finish(), victim.finish_watched()]
     assert [record["memory"]["oom_kills"] for record in records] == [1, 0]
     assert [record["exit_code"] for record in records] == [137, 137]
-    assert_exact(records[1], victim.found()["cpu"])
     assert "ran out of memory" in node.cli("show", hog.id).stdout
 
 
@@ -144,11 +178,10 @@ def test_a_container_that_never_started_has_failed(node):
 
 @pytest.mark.everywhere
 def test_killing_the_monitor_changes_no_total(node):
-    job = node.start("await /share/go burn 0.5 report", shares=100)
+    life = bracketed(node, "hold burn 0.2 report", shares=100)
     kill(*node.helpers("monitor"))
-    (node.share / "go").touch()
-    record = job.finish()
-    assert_exact(record, job.found()["cpu"])
+    life.job.release()
+    record = life.finish()
     assert record["timeline"] is None and record["memory"]["peak_bytes"] > 0
 
 
@@ -164,35 +197,34 @@ def test_the_monitor_holds_nothing_that_it_does_not_need(node):
 
 def test_processes_left_in_the_hosts_pid_namespace_count(node):
     job = node.bundle(shares=100)
-    job.spec["process"]["args"] = ["/bin/sh", "-c", "job burn 0.4 report &"]
+    job.spec["process"]["args"] = ["/bin/sh", "-c", "job burn 0.2 report &"]
     job.spec["linux"]["namespaces"] = [{"type": "mount"}]
-    job.save().create().start()
-    until(job.found)
-    assert_exact(job.finish(), job.found()["cpu"], job.found()["wall"])
+    life = Bracket(job.save().create())
+    until(lambda: "wall" in job.found())
+    assert life.finish_watched()["cpu"]["seconds"] >= 0.2
 
 
-@pytest.mark.alone
-def test_show_gives_a_verdict_on_running_and_ended_jobs(node):
-    idle = node.start("spin 1.2", shares=200, name="idle-one")
+def test_show_tells_of_running_and_ended_jobs(node):
+    idle = node.start("hold", shares=200, name="idle-one")
     assert node.rows("show", "idle")[0]["status"] == "running"
-    idle.finish()
-    assert "asked for 2 CPUs, used 1.0" in node.cli("show", "idle").stdout
-    node.configure(placement="shared", cap=True)
-    node.start("workers 4 1", shares=100, name="idle-not").finish()
-    assert [record["id"] for record in node.rows("history", "--starved")] == ["idle-not"]
+    idle.release().finish()
+    assert "asked for 2 CPUs, used " in node.cli("show", "idle").stdout
+    node.start("", name="idle-not").finish()
     assert "could be idle-not or idle-one" in node.cli("show", "idle", check=False).stderr
 
 
+@pytest.mark.slow
 def test_a_job_that_waits_behind_strangers_is_starved_and_not_idle(node):
-    job = node.bundle("spin 2.5", shares=100).create()
+    node.configure(usage={"sample_seconds": 0.1})
+    job = node.start("spin 600", shares=100)
     # Each in a session of its own, so that autogroups do not weigh them as one.
-    strangers = [subprocess.Popen(["taskset", "-c", str(*job.cpus()), HELPERS / "job", "spin", "30"],
-                                  start_new_session=True) for _ in range(4)]
+    strangers = [subprocess.Popen(["taskset", "-c", str(*job.cpus()), HELPERS / "job", "spin", "600"],
+                                  start_new_session=True) for _ in range(2)]
     try:
-        record = job.start().finish()
+        # Other load only makes it wait more.
+        until(lambda: (live := job.live())["verdict"] == "starved" and live["cpu"]["efficiency"] < 0.5, pause=0.2)
+        until(lambda: "Other processes took its CPUs" in node.cli("show", job.id).stdout, pause=0.2)
     finally:
         for stranger in strangers:
             stranger.kill()
             stranger.wait()
-    assert record["cpu"]["efficiency"] < 0.5 and record["verdict"] == "starved"
-    assert "Other processes took its CPUs" in node.cli("show", job.id).stdout

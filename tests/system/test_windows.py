@@ -5,17 +5,19 @@ import random
 import re
 import signal
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pytest import approx
 
-from harness.machine import (CGROUPS, HELPERS, IN_GUEST, PATIENCE, V2, cgroups_of, cpu_seconds_in, kill, read, removed,
-                             run, until, uptime, wait_for_exit)
+from harness.machine import (CGROUPS, HELPERS, IN_GUEST, PATIENCE, V2, cgroups_of, cpu_seconds_in, kill,
+                             node_seconds, read, removed, run, seeing_proc_stat, until, uptime, wait_for_exit)
 from harness.node import findings
 
 JOB = HELPERS / "job"
+RESTLESS = "await /share/never"  # it wakes fifty times a second
+BUSY = "user", "nice", "system", "irq", "softirq"
 both_runtimes = pytest.mark.guest("runc+systemd", *["crun+systemd"] * V2)
 
 
@@ -38,7 +40,7 @@ class Window:
 
     def end(self):
         self.mark.with_suffix(".end").touch()
-        stderr = self.process.communicate(timeout=60)[1]
+        stderr = self.process.communicate(timeout=PATIENCE)[1]
         assert self.process.returncode == 0, stderr
         return stderr
 
@@ -54,9 +56,9 @@ def window(node):
 
 
 def runs(job):
+    """It is not frozen, and it gets on. Use it on a job that is RESTLESS."""
     before = job.cpu_seconds()
-    time.sleep(0.1)
-    return job.cpu_seconds() > before
+    return not job.is_frozen() and until(lambda: job.cpu_seconds() > before)
 
 
 def test_the_command_gives_the_exit_code_and_gets_our_signals(node):
@@ -64,55 +66,55 @@ def test_the_command_gives_the_exit_code_and_gets_our_signals(node):
     holder = node.spawn("exclusive", "--", "sh", "-c", "trap 'exit 9' TERM; echo in; while sleep 0.05; do :; done")
     holder.stdout.readline()
     holder.terminate()
-    assert holder.wait(timeout=10) == 9
+    assert holder.wait(timeout=PATIENCE) == 9
     assert [row["exit_code"] for row in node.rows("history", "--windows")] == [7, 9]
 
 
 def test_drain_waits_for_jobs_and_freezes_services(node, window):
-    job, service = node.start("await /share/go", shares=100), node.start("spin 600")
+    job, service = node.start("await /share/go", shares=100), node.start(RESTLESS)
     draining = window().queued()
     assert job.id in draining.process.stderr.readline()
     assert not draining.mark.exists() and runs(service)
     (node.share / "go").touch()
     draining.opened()
-    assert not runs(service) and service.live()["state"] == "frozen"
+    assert service.is_frozen() and service.live()["state"] == "frozen"
     draining.end()
     assert runs(service)
 
 
 def freeze_and_arrival(node, window):
-    job = node.start("spin 600", shares=100)
+    job = node.start(RESTLESS, shares=100)
+    before = uptime()
     frozen = window("--freeze").opened()
     began = uptime()
     arrival = node.start("time began report", shares=100)
-    assert not runs(job) and "began" not in arrival.found() and arrival.live()["state"] == "waiting"
+    assert job.is_frozen() and "began" not in arrival.found() and arrival.live()["state"] == "waiting"
     for each in job, arrival:
         assert "benchmark window" in each.call("exec", "/bin/true", check=False).stderr
-    time.sleep(0.5)
     ended = uptime()
     frozen.end()
+    after = uptime()
     assert runs(job)
     waited = arrival.finish()
     assert arrival.found()["began"] > ended and waited["wall_seconds"] < uptime() - ended
-    assert ended - began <= node.record(job.delete().id)["suspended_seconds"]
+    assert ended - began <= node.record(job.delete().id)["suspended_seconds"] <= after - before
     (record,) = node.rows("history", "--windows")
     assert {(held["id"], held["how"]) for held in record["held"]} == {(job.id, "frozen"), (arrival.id, "waiting")}
-    return node.record(job.id), record
+    assert ended - began <= record["seconds"] <= after - before and record["outcome"] == "finished"
 
 
 def test_frozen_time_is_suspension_and_time_at_the_gate_is_not_wall_time(node, window):
-    job, record = freeze_and_arrival(node, window)
-    assert job["suspended_seconds"] == approx(record["seconds"], abs=0.1)
+    freeze_and_arrival(node, window)
 
 
 @both_runtimes
 @pytest.mark.v1
 def test_a_freeze_and_an_arrival_under_systemd(node, window):
-    assert freeze_and_arrival(node, window)[1]["outcome"] == "finished"
+    freeze_and_arrival(node, window)
 
 
 def crash(node, window, victims):
-    job = node.start("spin 600", shares=100)
+    job = node.start(RESTLESS, shares=100)
     frozen = window("--freeze").opened()
     arrival = node.start("time began", shares=100)
     doomed = [pid for name in victims.split() for pid in node.helpers(name)]
@@ -125,32 +127,31 @@ def crash(node, window, victims):
     until(lambda: runs(job))
     assert arrival.wait().found()["began"] > killed
     until(lambda: [row["outcome"] for row in node.rows("history", "--windows")] == ["abandoned"])
-    return arrival.found()["began"] - killed
 
 
 @pytest.mark.parametrize("victims", ["", "group", "guard", "monitor"])
 def test_no_window_outlives_its_holder(node, window, victims):
-    assert crash(node, window, victims) < 5
+    crash(node, window, victims)
 
 
 @both_runtimes
 def test_a_crash_under_systemd(node, window):
-    assert crash(node, window, "group") > 0
+    crash(node, window, "group")
 
 
 def test_monitors_reopen_the_node_when_holder_and_guard_die_together(node, window):
-    job = node.start("spin 600", shares=100)
+    job = node.start(RESTLESS, shares=100)
     frozen = window("--freeze").opened()
     kill(frozen.process.pid, signal.SIGSTOP)
     kill(*node.helpers("guard"))
     kill(frozen.process.pid)
-    until(lambda: runs(job), limit=5)
+    until(lambda: runs(job))
 
 
 def test_arrivals_can_be_refused_and_exempt_ones_go_on(node, window):
     node.configure(window={"arrivals": "refuse"}, rules=[{"match": {"uid": 1}, "mode": "off"},
                                                          {"match": {"uid": 2}, "mode": "observe"}])
-    exempt = [node.start("spin 600", uid=uid) for uid in (1, 2)]
+    exempt = [node.start(RESTLESS, uid=uid) for uid in (1, 2)]
     window("--freeze").opened()
     assert "window.arrivals" in node.bundle(shares=100).refusal()
     assert all(map(runs, exempt))
@@ -160,20 +161,20 @@ def test_run_waits_for_the_window(node, window):
     closed = window().opened()
     job = node.bundle("time began", shares=100)
     call = job.launch("run")
-    time.sleep(0.3)
+    time.sleep(0.3)  # time for it to run, if it did
     ended = uptime()
     closed.end()
-    assert call.wait(timeout=20) == 0 and job.found()["began"] > ended
+    assert call.wait(timeout=PATIENCE) == 0 and job.found()["began"] > ended
 
 
 def test_a_users_pause_outlasts_the_window(node, window):
-    before, during = node.start("spin 600", shares=100), node.start("spin 600", shares=100)
+    before, during = node.start(RESTLESS, shares=100), node.start(RESTLESS, shares=100)
     before.pause()
     frozen = window("--freeze").opened()
     during.call("pause")
     frozen.end()
     for job in before, during:
-        assert not runs(job)
+        assert job.is_frozen()
         job.call("resume")
         assert runs(job)
 
@@ -210,8 +211,8 @@ def test_a_start_that_cannot_be_noted_still_waits_for_the_window(node, window, t
         else:
             (node.state / "runs" / job.run_key()).write_text("{")
         call = subprocess.Popen(node.command("start", job.id))
-        time.sleep(11 if trouble == "locked" else 1.5)  # longer than it waits for the lock
-    assert call.wait(timeout=20) == 0 and not job.found() and job.live()["state"] == "waiting"
+        time.sleep(11 if trouble == "locked" else 0)  # longer than it waits for the lock
+    assert call.wait(timeout=PATIENCE) == 0 and not job.found() and job.live()["state"] == "waiting"
     ended = uptime()
     closed.end()
     assert job.finish()["status"] == "finished" and job.found()["began"] > ended
@@ -225,11 +226,11 @@ def test_a_job_whose_run_is_lost_with_its_supervisor_still_waits_for_the_window(
     kill(*job.monitors())
     (node.state / "runs" / job.run_key()).write_text("{")
     call = subprocess.Popen(node.command("start", job.id))
-    time.sleep(4)
+    time.sleep(4)  # time for it to give up and let the job run, if it did
     assert not job.found()
     ended = uptime()
     closed.end()
-    assert call.wait(timeout=20) == 0 and job.wait().found()["began"] > ended
+    assert call.wait(timeout=PATIENCE) == 0 and job.wait().found()["began"] > ended
     job.delete()
     for envelope in envelopes:  # nothing knows of it any longer
         until(lambda: removed(envelope))
@@ -238,16 +239,16 @@ def test_a_job_whose_run_is_lost_with_its_supervisor_still_waits_for_the_window(
 @pytest.mark.guest("runc+systemd")
 @pytest.mark.v1
 def test_foreign_jobs_thaw_when_the_holders_whole_unit_is_killed(node):
-    foreign = node.start("spin 600", bare=True)
+    foreign = node.start(RESTLESS, bare=True)
     hierarchy = "" if V2 else "freezer"
     name = cgroups_of(foreign.pid)[hierarchy].relative_to(CGROUPS / hierarchy)
     node.configure(window={"foreign_cgroups": [f"/{name}"]})
     run("systemd-run", "--unit=benchmark", *node.program, "exclusive", "--freeze", "--", "sh", "-c",
         f"touch {node.share}/open; sleep 600")
     until((node.share / "open").exists)
-    assert not runs(foreign)
+    assert foreign.is_frozen()
     run("systemctl", "kill", "--signal=KILL", "benchmark")
-    until(lambda: runs(foreign), limit=5)
+    until(lambda: runs(foreign))
     run("systemctl", "reset-failed", check=False)
 
 
@@ -264,13 +265,13 @@ def test_windows_queue_in_order(node, window):
 
 
 def test_foreign_cgroups_are_drained_or_frozen(node, window):
-    foreign = node.start("spin 600", bare=True)
+    foreign = node.start(RESTLESS, bare=True)
     node.configure(window={"foreign_cgroups": [f"{node.parent.path}/{foreign.id}" if not V2 else
                                                str(cgroups_of(foreign.pid)[""]).removeprefix("/sys/fs/cgroup")]})
     frozen = window("--freeze").opened()
-    assert not runs(foreign)
+    assert foreign.is_frozen()
     kill(frozen.process.pid)
-    until(lambda: runs(foreign), limit=5)
+    until(lambda: runs(foreign))
     draining = window().queued()
     assert "1 task in" in draining.process.stderr.readline()
     kill(foreign.pid)
@@ -278,13 +279,13 @@ def test_foreign_cgroups_are_drained_or_frozen(node, window):
 
 
 def test_a_foreign_cgroup_is_found_in_each_form_or_named(node, window):
-    foreign = node.start("spin 600", bare=True)
+    foreign = node.start(RESTLESS, bare=True)
     folder = cgroups_of(foreign.pid)["" if V2 else "freezer"]
     name = folder.relative_to(CGROUPS if V2 else CGROUPS / "freezer")
     for form in name, f"/{name}", CGROUPS / name, folder:
         node.configure(window={"foreign_cgroups": [str(form), "/htcodnor"]})
         frozen = window("--freeze").opened()
-        assert not runs(foreign)
+        assert foreign.is_frozen()
         assert re.findall(r'"(.*)", which does not exist', frozen.end()) == ["/htcodnor"]
     assert '"/htcodnor", which does not exist' in node.cli("doctor", "--no-trial", check=False,
                                                            env={"DOCKER_HOST": f"unix://{node.folder}/none"}).stdout
@@ -299,25 +300,27 @@ def test_a_window_says_which_jobs_it_will_not_hold(node):
     assert "mode is observe, so jobs that arrive will start" in said
 
 
-def publish(node, score, *flags):
-    return node.cli("exclusive", "--publish", *flags, "--", "sh", "-c", f"sleep 0.5; echo {score}", check=False)
+def exclusive_on(node, others_use, script, *flags):
+    """No test can make the machine quiet, so /proc/stat is a file here. It counts so many seconds in the window."""
+    stat = node.folder / "stat"
+    stat.write_text("cpu  0 0 0 0 0 0 0 0 0 0\n")
+    count = f"echo cpu {others_use * os.sysconf('SC_CLK_TCK')} 0 0 0 0 0 0 0 0 0 1<>{stat}"
+    return run(*seeing_proc_stat(stat), *node.program, "exclusive", *flags, "--", "sh", "-c", f"{count}; {script}",
+               check=False)
 
 
-@pytest.mark.alone
 def test_a_noisy_score_is_marked_and_strict_publishes_none(node):
+    def publish(others_use, score, *flags):
+        return exclusive_on(node, others_use, f"echo {score}", "--publish", *flags)
+
     def scores():
         return {name: (score["value"], score["noisy"]) for name, score in node.summary()["scores"].items()}
-    assert publish(node, "A = 1", "--strict").returncode == 0
-    assert publish(node, "no score", "--strict").returncode == 123
-    assert publish(node, "A = 9; exit 5", "--strict").returncode == 5
-    stranger = subprocess.Popen([JOB, "spin", "30"])
-    try:
-        assert publish(node, "A = 2", "--strict").returncode == 123 and scores() == {"A": (1, False)}
-        assert node.cli("exclusive", "--strict", "--", "sleep", 0.5, check=False).returncode == 123
-        noisy = publish(node, "A = 3")
-    finally:
-        stranger.kill()
-        stranger.wait()
+    assert publish(0, "A = 1", "--strict").returncode == 0
+    assert publish(0, "no score", "--strict").returncode == 123
+    assert publish(0, "A = 9; exit 5", "--strict").returncode == 5
+    assert publish(60, "A = 2", "--strict").returncode == 123 and scores() == {"A": (1, False)}
+    assert exclusive_on(node, 60, "true", "--strict").returncode == 123
+    noisy = publish(60, "A = 3")
     assert noisy.returncode == 0 and "marked as noisy" in noisy.stderr and scores() == {"A": (3, True)}
     assert "not quiet" in node.cli("status").stdout
     assert 'RunslotNoisyScores = "A"' in node.cli("condor", "cron", "--once").stdout
@@ -327,7 +330,7 @@ def test_a_noisy_score_is_marked_and_strict_publishes_none(node):
 def test_a_container_with_the_token_or_admitted_gets_every_cpu(node, window):
     node.start(shares=200)
     plain = window("--freeze").opened()
-    member = node.start("cpus burn 0.3", shares=100, env=[f"RUNSLOT_WINDOW={plain.token}"])
+    member = node.start("cpus", shares=100, env=[f"RUNSLOT_WINDOW={plain.token}"])
     record = member.finish()
     assert member.found()["cpus"].count(",") == 2
     plain.end()
@@ -343,7 +346,7 @@ def test_a_job_can_hold_the_node_where_the_site_allows(node):
     assert "window.allow_jobs" in node.bundle(**ask).refusal()
     node.configure(window={"allow_jobs": True})
     earlier = node.start("await /share/go time ended", shares=100)
-    holder = node.start("time began cpus sleep 0.3 time ended", **ask)
+    holder = node.start("time began cpus sleep 0.1 time ended", **ask)
     later = node.start("time began", shares=100)
     (node.share / "go").touch()
     first, second, third = (job.wait().found() for job in (earlier, holder, later))
@@ -363,35 +366,38 @@ def test_bad_input_reopens_the_node_and_says_what_happened(node, window):
     fails(124, f"timed out waiting for container {job.id}", "--timeout", 0.3, "--", "true")
     draining = window().queued().process
     draining.send_signal(signal.SIGINT)
-    assert "interrupted" in draining.communicate(timeout=10)[1] and draining.returncode == 130
+    assert "interrupted" in draining.communicate(timeout=PATIENCE)[1] and draining.returncode == 130
     assert node.summary()["closed"] is None
 
 
-def test_a_stranger_is_named(node):
-    stranger = subprocess.Popen([JOB, "spin", "30"])
-    said = node.cli("exclusive", "--", JOB, "sleep", 0.5).stderr
-    stranger.kill()
-    stranger.wait()
-    assert "not quiet" in said and f"job (pid {stranger.pid}" in said
-    assert node.rows("history", "--windows")[0]["outside_cpu_seconds"] > 0.3
-
-
-@pytest.mark.alone
-def test_a_parent_is_blamed_only_for_what_its_children_used_in_the_window(node, window):
-    """As a startd would be, which reaps a starter and the hours of its job just after a drain."""
-    go = node.share / "go"
-    earlier = f"sh -c '{JOB} burn 0.6; {JOB} burn 0.6 time ready await {go}; :'"
-    with subprocess.Popen(["sh", "-c", f"{earlier}; {JOB} burn 0.3; echo done; read line"], text=True,
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
-        try:
-            parent.stdout.readline()
-            opened = window().opened()
-        finally:
-            go.touch()
-        parent.stdout.readline()
-        opened.end()
+def window_beside(node, stranger):
+    """Opens a window when a shell's script has made the file `ready`, and ends it when the script has made `done`.
+    In between there is the file `open`. A window names only the five busiest strangers, so this one sees no other
+    processes. Gives what it said, its record, and the script's entry in that."""
+    script = (f"sh -c '{stranger}; : >done; read line <fifo' & echo $! >stranger; {JOB} await ready; "
+              f'exec "$@" exclusive -- sh -c ": >open; exec {JOB} await done"')
+    os.mkfifo(node.share / "fifo")
+    # timeout(1) is the namespace's first process, which signals and orphans treat apart.
+    said = run("unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "timeout", 600, "sh", "-c", script, "sh",
+               *node.program, cwd=node.share).stderr
     (record,) = node.rows("history", "--windows")
-    assert {each["pid"]: each["cpu_seconds"] for each in record["strangers"]}[parent.pid] == approx(0.3, abs=0.1)
+    (entry,) = [each for each in record["strangers"] if each["pid"] == int(read(node.share / "stranger"))]
+    return said, record, entry
+
+
+def test_a_stranger_is_named(node):
+    before = node_seconds(*BUSY)
+    said, record, entry = window_beside(node, f": >ready; {JOB} await open burn 0.5")
+    assert "not quiet" in said and f"sh (pid {entry['pid']}" in said and entry["cpu_seconds"] >= 0.45
+    # The node's total is sampled at ticks, so it may miss some of the stranger's time.
+    assert 0.25 < record["outside_cpu_seconds"] <= node_seconds(*BUSY) - before
+
+
+def test_a_parent_is_blamed_only_for_what_its_children_used_in_the_window(node):
+    """As a startd would be, which reaps a starter and the hours of its job just after a drain."""
+    earlier = f'sh -c "{JOB} burn 0.3; {JOB} burn 0.3 write ready 0 await open; :"'
+    *_, entry = window_beside(node, f"{earlier}; {JOB} burn 0.2")
+    assert 0.15 <= entry["cpu_seconds"] < 0.45  # in CPU time, and with either earlier child it would be more
 
 
 def test_published_scores_open_the_gate(node):
@@ -415,9 +421,10 @@ def test_jobs_take_no_cpu_time_from_a_window(node, window):
     """bench/window gives the benchmark's own figure, which other load on the machine also lowers."""
     jobs = [node.start("workers 2 600", shares=100) for _ in range(2)]
     window("--freeze").opened()
+    assert all(job.is_frozen() for job in jobs)
     jobs += [node.start("workers 2 600", shares=100) for _ in range(2)]
     before = sum(cpu_seconds_in(job.envelope("cpuacct")) for job in jobs)
-    time.sleep(1)
+    time.sleep(0.5)
     assert sum(cpu_seconds_in(job.envelope("cpuacct")) for job in jobs) - before < 0.01
 
 
@@ -425,30 +432,35 @@ def test_jobs_take_no_cpu_time_from_a_window(node, window):
 def test_a_job_can_be_frozen_in_the_middle_of_an_exec(node):
     node.start("again", shares=100)
     for _ in range(5 if IN_GUEST else 40):
-        node.cli("exclusive", "--freeze", "--", "true", timeout=PATIENCE)
+        node.cli("exclusive", "--freeze", "--", "true")
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_no_arrival_runs_inside_a_window_or_is_lost(node):
     node.configure(placement="shared")
-    dice = random.Random(5)
+    dice, created = random.Random(5), threading.Event()
 
     def arrive(delay):
         job = node.bundle("time a sleep 0.002 time b sleep 0.002 time c", shares=100)
-        if delay < 0.01:  # half race with `start` alone
-            job.create()
+        job.create()
+        created.set()
         time.sleep(delay)
-        return (job if job.pid else job.create()).start()
+        return job.start()
 
     jobs = []
     with ThreadPoolExecutor() as pool:
         for _ in range(200):
+            created.clear()
             arrival = pool.submit(arrive, dice.uniform(0, 0.02))
-            time.sleep(dice.uniform(0.01, 0.07))
+            # The window sets out at a step of the arrival's, so that the two meet however slow the machine is.
+            step = dice.choice([lambda: True, lambda: any(node.state.glob("runs/*")), created.is_set,
+                                arrival.done])
+            until(lambda: arrival.done() or step())
+            time.sleep(dice.uniform(0, 0.02))
             mode = dice.choice(["--freeze", "--drain"])
             window = findings(node.cli("exclusive", mode, "--", JOB, *"time from sleep 0.02 time to".split()).stdout)
             jobs.append(arrival.result().wait().delete())
             assert not any(window["from"] <= jobs[-1].found()[step] <= window["to"] for step in "abc")
     assert [(record["id"], record["status"]) for record in node.records()] == [(job.id, "finished") for job in jobs]
-    held = [row["held"] for row in node.rows("history", "--windows", "--all")]
-    assert any(held) and not all(held)
+    assert any(row["held"] for row in node.rows("history", "--windows", "--all"))

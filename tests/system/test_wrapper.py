@@ -5,11 +5,10 @@ import resource
 import shutil
 import signal
 import subprocess
-import time
 
 import pytest
 
-from harness.machine import BIN, CPUS, run, signal_child_first, until
+from harness.machine import BIN, CPUS, PATIENCE, run, signal_child_first, until
 
 
 def script(node, name, text):
@@ -38,7 +37,7 @@ def test_a_signal_reaches_the_runtime_while_we_wait_for_it(node):
     call = subprocess.Popen(node.command("pause", node.start().id))
     until((node.share / "in").exists)
     call.send_signal(signal.SIGUSR1)
-    assert call.wait(timeout=10) == 9
+    assert call.wait(timeout=PATIENCE) == 9
 
 
 def test_a_signal_that_has_ended_the_runtime_does_not_replace_its_status(node):
@@ -127,7 +126,7 @@ def test_two_creates_at_once_can_share_a_bundle(node, mode):
     for number in range(15):
         names = [f"one{number}", f"two{number}"]
         calls = [subprocess.Popen(node.command("run", "-b", bundle.folder, name)) for name in names]
-        assert [call.wait(timeout=60) for call in calls] == [7, 7]
+        assert [call.wait(timeout=PATIENCE) for call in calls] == [7, 7]
     assert [record["status"] for record in node.records()] == ["finished"] * 30
 
 
@@ -284,5 +283,4 @@ def test_a_place_that_others_can_write_is_refused(node, which):
 
 def test_a_confined_launcher_does_not_confine_the_job(node):
     job = node.bundle("sleep 600", shares=200).create(prefix=["taskset", "-c", CPUS[0]]).start()
-    time.sleep(0.05)
-    assert job.cpus() == set(CPUS[:2])
+    assert job.begun().cpus() == set(CPUS[:2])
