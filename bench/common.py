@@ -1,4 +1,4 @@
-"""What the benchmarks share: a node laid out as a real one is, and timing."""
+"""What the benchmarks share: a node laid out as a real one is, timing, and targets."""
 import argparse
 import contextlib
 import ctypes
@@ -8,28 +8,51 @@ import signal
 import sqlite3
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterator, Optional, Sequence
 
-from harness.machine import IN_GUEST, Word, until
+from harness.machine import BIN, IN_GUEST, Word, run, until
 from harness.node import Container, Node, captured_spec
 
 DOCKER_PROFILE = captured_spec("docker-default")["linux"]["seccomp"]
+MISSES: list[str] = []
 
 
 def main(description: str, cases: Sequence[Callable[[], None]]) -> None:
     named = {case.__name__: case for case in cases}
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter,
-                                     epilog="\n".join(f"{name:10}{case.__doc__}" for name, case in named.items()))
+                                     epilog="\n".join(f"{name:12}{case.__doc__}" for name, case in named.items()))
     parser.add_argument("case", nargs="?", choices=list(named), help="the default is all of them")
-    chosen = parser.parse_args().case
+    parser.add_argument("--check", action="store_true", help="fail if a figure misses its target")
+    options = parser.parse_args()
     if os.geteuid() != 0:
         parser.error("run it as root")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up
-    for name in [chosen] if chosen else named:
+    for name in [options.case] if options.case else named:
         named[name]()
+    if options.check and MISSES:
+        sys.exit(f"missed: {'; '.join(MISSES)}")
+
+
+def judge(what: str, figure: str, target: str, is_met: bool) -> None:
+    print(f"{what}: {figure}; the target is {target}{'' if is_met else ', MISSED'}", flush=True)
+    if not is_met:
+        MISSES.append(what)
+
+
+def at_most(what: str, figure: float, target: float) -> None:
+    judge(what, f"{figure:.3f}", f"at most {target:g}", figure <= target)
+
+
+def at_least(what: str, figure: float, target: float) -> None:
+    judge(what, f"{figure:.3f}", f"at least {target:g}", figure >= target)
+
+
+def near(what: str, figure: float, target: float, share: float) -> None:
+    judge(what, f"{figure:.3f}", f"within {share:.0%} of {target:.3g}", abs(figure - target) <= share * target)
 
 
 @contextlib.contextmanager
@@ -103,10 +126,25 @@ def interleaved(rounds: int, *steps: Callable[[], float]) -> list[list[float]]:
     return [each[1:] for each in figures]
 
 
-def compare(what: str, ours: Sequence[float], base: Sequence[float], *,
+def compare(what: str, ours: Sequence[float], base: Sequence[float], *, target: Optional[float] = None,
             pick: Callable[[Sequence[float]], float] = statistics.median) -> None:
     one, other = pick(ours) * 1e3, pick(base) * 1e3
-    print(f"{what}: {one / other:.2f}x ({one:.1f} against {other:.1f} ms)", flush=True)
+    figure = f"{one / other:.2f}x ({one:.1f} against {other:.1f} ms)"
+    if target is None:
+        print(f"{what}: {figure}", flush=True)
+    else:
+        judge(what, figure, f"at most {target:.2f}x", round(one / other, 2) <= target)
+
+
+def time_decisions(names: str, target: Optional[float] = None) -> None:
+    """Runs those of bench/decisions.cpp that match. The target is in microseconds."""
+    report = run(BIN / "bench-decisions", f"--benchmark_filter={names}", "--benchmark_format=json").stdout
+    for each in json.loads(report)["benchmarks"]:
+        microseconds = each["real_time"] * {"ns": 1e-3, "us": 1, "ms": 1e3}[each["time_unit"]]
+        if target is None:
+            print(f"{each['name']}, in µs: {microseconds:.0f}", flush=True)
+        else:
+            at_most(f"{each['name']}, in µs", microseconds, target)
 
 
 def fill_ledger(node: Node, count: int) -> None:
