@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.machine import BIN, IN_GUEST, SOURCE, run, until, uptime
+from harness.machine import BIN, IN_GUEST, PATIENCE, SOURCE, read, run, until, uptime
 from harness.node import findings
 
 HOOK = BIN / "runslot-hook"
@@ -20,12 +20,29 @@ def with_hooks(node, steps, stages=("prestart", "poststop"), **options):
 
 
 @pytest.mark.parametrize("stages", ["prestart poststop", "createRuntime prestart poststop"])
-def test_plain_hooks_pin_and_record(node, stages):
-    job = with_hooks(node, "cpus burn 0.3 report", stages.split(), shares=100).create().start().wait()
-    until(node.records)
-    record = job.finish()
-    assert job.found()["cpus"].count(",") == 1 and record["grant"]["perf"] is None
-    assert job.found()["cpu"] <= record["cpu"]["seconds"] <= node.parent.cpu_seconds()
+@pytest.mark.parametrize("burn", [0.01, 0.3])
+def test_plain_hooks_pin_and_record_what_runc_run_runs(node, stages, burn):
+    """runc removes the job's cgroup as soon as the job ends, and with it the kernel's totals."""
+    job = with_hooks(node, f"cpus allocate 20 burn {burn} report", stages.split(), shares=100)
+    began = uptime()
+    assert job.launch("run").wait(timeout=PATIENCE) == 0, job.output()
+    most, record, own = uptime() - began, node.record(job.id), job.found()
+    assert own["cpus"].count(",") == 1 and (record["status"], record["grant"]["perf"]) == ("finished", None)
+    # The last part is by a perf counter, which misses the moments of each switch between tasks.
+    assert 0.8 * own["cpu"] <= record["cpu"]["seconds"] <= most  # it had one CPU
+    assert own["wall"] <= record["wall_seconds"] <= most and record["memory"]["peak_bytes"] > 0
+
+
+def test_plain_hooks_keep_the_last_memory_peak_that_they_read(node):
+    node.configure(usage={"sample_seconds": 0.1})
+    job = with_hooks(node, "allocate 20 hold", shares=100)
+    call = job.launch("run")
+    job.pid = int(until(lambda: read(job.folder / "pid")))
+    # The job lasts until its supervisor has seen its memory.
+    until(lambda: any(json.loads(read(file) or "{}").get("memory", {}).get("peak_bytes", 0) >= 20 << 20
+                      for file in node.state.glob("live/[!.]*")))
+    job.release()
+    assert call.wait(timeout=PATIENCE) == 0 and node.record(job.id)["memory"]["peak_bytes"] >= 20 << 20
 
 
 def test_plain_hooks_are_refused_in_a_window(node):
