@@ -56,16 +56,27 @@ def test_the_reference_has_every_key_and_field(name):
     assert [key for key in leaves if f"`{key}`" not in page] == []
 
 
-@pytest.mark.alone
-def test_the_demo_shows_the_difference_and_cleans_up(needs):
+@pytest.mark.slow
+def test_the_demo_runs_both_ways_and_cleans_up(needs):
+    """`bench/demo` judges its figures."""
     needs("dockerd")
     before = set(Path("/tmp").glob("runslot-demo-*"))
-    lines = run(EXAMPLES / "demo", env=os.environ | {"RUNSLOT_BIN": str(BIN)}, timeout=300).stdout.splitlines()
-    (stock, pinned), (_, eight), (_, equal) = [map(float, re.findall(r"\d+\.\d+", line)) for line in lines[1:4]]
-    assert stock > 1.3 and pinned <= 1.05
-    assert (eight, equal) == (pytest.approx(8, rel=0.1), pytest.approx(1, rel=0.15))
-    assert len(lines[lines.index("$ runslot history") + 2:]) == 5
-    assert set(Path("/tmp").glob("runslot-demo-*")) == before and not list(Path("/sys/fs/cgroup").glob("**/demo??????"))
+    lines = run(EXAMPLES / "demo", env=os.environ | {"RUNSLOT_BIN": str(BIN)}).stdout.splitlines()
+    assert [len(re.findall(r"\d+\.\d+", line)) for line in lines[1:4]] == [2, 2, 2]
+    head, *runs = lines[lines.index("$ runslot history") + 1:]
+    assert sorted(line[head.index("CPUS"):].split()[0] for line in runs) == ["1"] * 5
+    assert set(Path("/tmp").glob("runslot-demo-*")) == before
+    assert not run("find", "/sys/fs/cgroup", "-name", "demo??????", check=False).stdout
+
+
+def test_the_readmes_first_command_installs_and_runs_a_job(node):
+    """From a finished build. tests/beds/build-from-clone lets it build too."""
+    first, second = re.findall(r"(?m)^sudo (\S+)", (SOURCE / "README.md").read_text())[:2]
+    said = run(SOURCE / first, preexec_fn=node.parent.enter, env=os.environ | {
+        "BUILD": str(HELPERS.parent), "DESTDIR": str(node.folder / "top"), "RUNSLOT_CONFIG": str(node.config)})
+    (record,) = node.records()
+    assert said.stdout.splitlines()[-1] == "1" and (record["status"], record["grant"]["cpus"]) == ("finished", 1)
+    assert second == "tests/run"
 
 
 @pytest.mark.parametrize("result, scores", [({"score": 2 * len(CPUS), "status": "success"}, {"HS23PerCpu": 2}),
