@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from .machine import SOURCE, Json, Result, Word, run, until
+from .machine import PATIENCE, SOURCE, Json, Parent, Result, Word, cpu_seconds_in, run, until
 
 # Two static slots and a partitionable one, on more CPUs than the machine may have.
 SLOTS = """
@@ -19,9 +19,14 @@ SLOT_TYPE_2_PARTITIONABLE = true
 NUM_SLOTS_TYPE_2 = 1
 START = TARGET.Unwelcome =!= true
 JOB_EPOCH_HISTORY = $(SPOOL)/epoch_history
-# HTCondor's own figures for a plain job come from polling, and miss what it did since the last poll.
-PID_SNAPSHOT_INTERVAL = 1
 """
+# Give it static slots and one job at a time. The dedicated scheduler of HTCondor 23.9 can crash if it has two jobs
+# waiting, or a partitionable slot to claim.
+DEDICATED = """
+DedicatedScheduler = "DedicatedScheduler@$(FULL_HOSTNAME)"
+STARTD_ATTRS = $(STARTD_ATTRS) DedicatedScheduler
+"""
+PARALLEL = "universe = parallel\nmachine_count = 2\n"
 
 
 def assert_same_figures(from_pool: Json, from_node: Json) -> None:
@@ -40,12 +45,13 @@ class Pool:
         folder.chmod(0o777)
         (folder / "config").mkdir()
         (folder / "config/10-slots.conf").write_text(SLOTS)
-        (folder / "wait").write_text("#!/bin/sh\necho ready\nread -r _\n")
+        (folder / "wait").write_text("#!/bin/sh\necho $POOL_CGROUP\nread -r _\n")
         (folder / "wait").chmod(0o755)
         self.bed = subprocess.Popen([SOURCE / "tests/beds/run-in-pool", "wait"], cwd=folder, text=True,
                                     env=os.environ | {"POOL_CONFIG": "config", "POOL_LOGS": "logs"},
                                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        assert self.bed.stdout and self.bed.stdout.readline() == "ready\n"
+        assert self.bed.stdout and (cgroup := self.bed.stdout.readline().strip())
+        self.containers = Parent(cgroup)
         self.pid = self.bed.pid
         for _ in "unshare", "the node's first process":
             self.pid = int(Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text())
@@ -75,6 +81,13 @@ class Pool:
         """As the collector has it."""
         return (self.ads("condor_status") or [{}])[0]
 
+    def queue(self, cluster: int) -> list[Json]:
+        return self.ads("condor_q", "-allusers", cluster)
+
+    def cpu_seconds(self) -> float:
+        """Of all its containers so far, by the kernel."""
+        return cpu_seconds_in(self.containers.folder("cpuacct"))
+
     def submit(self, jobs: list[str], more: str = "") -> int:
         """Each job is a number of CPUs and the steps of tests/job. Gives the cluster."""
         text = ("universe = docker\ndocker_image = busybox:pool\ndocker_network_type = none\nexecutable = ./job\n"
@@ -86,11 +99,11 @@ class Pool:
 
     def history(self, cluster: int, count: int) -> list[Json]:
         def done() -> bool:
-            queued = self.ads("condor_q", "-allusers", cluster)
+            queued = self.queue(cluster)
             held = [ad["HoldReason"] for ad in queued if ad["JobStatus"] == 5]
             assert not held, held
             return not queued and len(self.ads("condor_history", cluster)) == count
-        until(done, limit=300, pause=1)
+        until(done, limit=PATIENCE + 10 * count, pause=1)
         return sorted(self.ads("condor_history", cluster), key=lambda ad: int(ad["ProcId"]))
 
     def records(self) -> dict[str, Json]:
@@ -98,4 +111,4 @@ class Pool:
         return {record["job"]["id"] or record["id"]: record for record in records}
 
     def close(self) -> None:
-        self.bed.communicate("\n", timeout=60)
+        self.bed.communicate("\n", timeout=PATIENCE)

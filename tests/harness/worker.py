@@ -4,9 +4,9 @@ import json
 import re
 import shutil
 from pathlib import Path
-from typing import Any, Callable, Optional
+from typing import Any, Optional
 
-from .machine import CGROUPS, HELPERS, V2, Json, Result, Word, cpu_seconds_in, read, run, until
+from .machine import CGROUPS, HELPERS, V2, Json, Result, Word, read, run, until
 from .node import findings
 
 SHARE = Path("/srv/share")
@@ -15,6 +15,7 @@ IMAGE = Path("/srv/image")
 APPTAINER = Path("/opt/runslot-apptainer/bin/apptainer")
 CONFIG = Path("/etc/runslot/config.json")
 IDLE, RUNNING, REMOVED, COMPLETED, HELD = range(1, 6)
+EXECUTE, TERMINATED, ABORTED, ON_HOLD = 1, 5, 9, 12  # in a job's event log
 DOCKER = ("universe = docker\ndocker_image = busybox:node\ndocker_network_type = none\n"
           "should_transfer_files = yes\ntransfer_executable = true\nstream_output = true\n")
 
@@ -60,9 +61,9 @@ def pids_of(name: str) -> list[int]:
     return [int(word) for word in run("pgrep", "-x", name, check=False).stdout.split()]
 
 
-def envelopes() -> list[Path]:
-    """Those of plain jobs, in the hierarchy that counts CPU time."""
-    top = CGROUPS if V2 else CGROUPS / "cpuacct"
+def envelopes(controller: str = "cpuacct") -> list[Path]:
+    """Those of plain jobs."""
+    top = CGROUPS if V2 else CGROUPS / controller
     return [found for parent in ("system.slice", "htcondor", "system.slice/condor.service/htcondor")
             for found in (top / parent).glob("runslot-*")]
 
@@ -90,7 +91,7 @@ class Job:
 
     def wait(self) -> "Job":
         """Until it has terminated, or is aborted or held."""
-        until(lambda: {5, 9, 12} & set(self.events()), limit=300, pause=0.5)
+        until(lambda: {TERMINATED, ABORTED, ON_HOLD} & set(self.events()), pause=0.5)
         return self
 
     def outcome(self) -> Json:
@@ -108,10 +109,10 @@ class Job:
         return until(lambda: [row for row in rows("status")
                               if (row["job"]["id"], row["state"]) == (self.id, state)], pause=0.5)[0]
 
-    def cpu_clock(self) -> Callable[[], float]:
+    def envelope(self, controller: str = "cpuacct") -> Path:
         key = self.live()["run"]
-        (folder,) = [folder for folder in envelopes() if key in folder.name]
-        return lambda: cpu_seconds_in(folder)
+        (folder,) = [folder for folder in envelopes(controller) if key in folder.name]
+        return folder
 
     def in_pool(self) -> Json:
         """Its record, as its owner gets it from the schedd."""
@@ -135,7 +136,7 @@ class Worker:
             run("ln", "-sf", program, str(shutil.which(program.name)))
 
     def start(self) -> None:
-        run("start-condor", timeout=600)
+        run("start-condor")
 
     def configure(self, **keys: Any) -> None:
         CONFIG.write_text(json.dumps(keys))

@@ -5,12 +5,11 @@ import fcntl
 import os
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from harness.machine import CPU_FOLDER, HELPERS, V2, cgroups_of, cpu_set, kill, run, until, uptime
+from harness.machine import CPU_FOLDER, HELPERS, V2, cgroups_of, cpu_set, kill, read, run, until, uptime
 
 guest = pytest.mark.guest
 
@@ -47,7 +46,7 @@ def test_a_cpu_taken_offline_is_replaced(node):
     online = CPU_FOLDER / f"cpu{lost}/online"
     online.write_text("0")
     try:
-        until(lambda: victim.cpus() == {4, 5, 6} - kept - {lost}, limit=20)  # with no call of ours
+        until(lambda: victim.cpus() == {4, 5, 6} - kept - {lost})  # with no call of ours
         assert bystander.cpus() == kept and cpu_set(node.summary()["cpus"]) == set(range(8)) - {lost}
     finally:
         online.write_text("1")
@@ -104,11 +103,14 @@ def test_a_device_that_a_hook_added_still_opens_after_a_resize(node):
 
 @guest
 def test_a_step_of_the_wall_clock_distorts_no_duration(node):
-    job = node.start("await /share/go report", shares=100)
+    before = uptime()
+    job = node.start("await /share/go", shares=100)
+    started = uptime()
     time.clock_settime(time.CLOCK_REALTIME, time.time() + 86400)
+    least = uptime() - started
     (node.share / "go").touch()
     try:
-        assert job.finish()["wall_seconds"] == pytest.approx(job.found()["wall"], abs=2)
+        assert least <= job.finish()["wall_seconds"] <= uptime() - before
     finally:
         time.clock_settime(time.CLOCK_REALTIME, time.time() - 86400)
 
@@ -212,6 +214,11 @@ def stalled_systemd():
         ptrace(detach, 1, 0, 0)
 
 
+def waits_for_systemd(call):
+    """It has written its slice's settings, and sleeps until an answer comes."""
+    return any(Path("/run/systemd/system.control").glob("*runslot_*")) and "poll" in read(f"/proc/{call.pid}/wchan")
+
+
 @pytest.mark.guest("runc+systemd")
 @pytest.mark.v1
 def test_a_slice_outlasts_a_shutdown_though_systemd_lists_no_units_for_it(node):
@@ -237,8 +244,7 @@ def test_a_call_that_a_restart_of_systemd_swallows_is_repeated(node):
     job = node.bundle("sleep 600", shares=200)
     with stalled_systemd():
         call = job.launch()
-        until(lambda: list(Path("/run/systemd/system.control").glob("*runslot_*")))
-        time.sleep(0.5)
+        until(lambda: waits_for_systemd(call))
         os.kill(1, signal.SIGTERM)  # as daemon-reexec
     assert job.created(call), job.output()
     assert job.weight() == 200
@@ -246,15 +252,22 @@ def test_a_call_that_a_restart_of_systemd_swallows_is_repeated(node):
 
 @pytest.mark.guest("crun+systemd")  # runc 1.1 itself waits for systemd without end
 def test_a_stalled_systemd_is_named_and_delays_no_delete(node, two_cpu_node):
-    ours, bare = [node.start("", shares=100, bare=bare).wait() for bare in (False, True)]
-    with contextlib.closing(two_cpu_node("runc+systemd")) as locked, ThreadPoolExecutor() as pool:
+    # crun's own `delete` waits for systemd too, so it is left out meanwhile.
+    runtime, stalled = node.folder / "crun", node.folder / "stalled"
+    runtime.write_text(f'#!/bin/sh\ncase "$*" in *" delete "*) [ -e {stalled} ] && exit ;; esac\nexec crun "$@"\n')
+    runtime.chmod(0o755)
+    node.configure(runtime=str(runtime))
+    ours = node.start("", shares=100).wait()
+    with contextlib.closing(two_cpu_node("runc+systemd")) as locked:
         locked.state.mkdir()
         with (locked.state / "lock").open("w") as lock, stalled_systemd():
+            stalled.touch()
             fcntl.flock(lock, fcntl.LOCK_EX)  # as by a call that is moving jobs
             creates = [(job, job.launch()) for job in [*(node.bundle(shares=100) for _ in range(4)), locked.bundle()]]
-            time.sleep(5)
-            ends = list(pool.map(lambda job: job.call("delete", check=False) and uptime(), (ours, bare)))
+            (waiting, *_) = until(lambda: [call for _, call in creates[:4] if waits_for_systemd(call)])
+            ours.call("delete")
+            assert waiting.poll() is None  # a `delete` that waited for systemd would have given up after it
             assert not any(job.created(call) for job, call in creates)
-        assert ends[0] < ends[1] + 4
+        stalled.unlink()
         assert all("systemd did not answer" in job.output() for job, _ in creates)
     assert node.record(ours.id)["status"] == "finished" and node.start(shares=200).cpus() == {0, 1}

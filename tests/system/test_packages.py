@@ -95,7 +95,7 @@ def test_a_snippet_connects_the_node_once(needs, packages, tmp_path, command):
     needs(command.split()[0])
     # Without a network, since both look for a cloud's metadata service.
     said = run("unshare", "--net", "--pid", "--kill-child", "--mount-proc", "sh", "-ec", IN_A_COPY, "sh", tmp_path,
-               packages[".deb"], command, timeout=300)
+               packages[".deb"], command)
     calls = read(tmp_path / "etc/calls").splitlines()
     assert calls == ["systemctl reload docker", "condor_reconfig", "first", "second"], said.stdout + said.stderr
     assert "user.slice" in read(tmp_path / "etc/runslot/config.d/10-site.json")

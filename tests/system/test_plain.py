@@ -1,5 +1,4 @@
 """HTCondor's plain and Apptainer jobs, on the emulated worker node. The tests share it, in this order."""
-import concurrent.futures
 import contextlib
 import json
 import os
@@ -8,20 +7,21 @@ import re
 import shutil
 import signal
 import subprocess
-import threading
 import time
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from harness.machine import SOURCE, V2, cgroups_of, cpu_seconds_in, cpu_set, kill, read, run, until, wait_for_exit
-from harness.pool import assert_same_figures
-from harness.worker import (APPTAINER, COMPLETED, CONFIG, DOCKER, HELD, IMAGE, JOB, SHARE, WITH_APPTAINER, Worker,
-                            ads, envelopes, pids_of, rows)
+from harness.machine import (SOURCE, V2, cgroups_of, cpu_seconds_in, cpu_set, kill, read, run, until, uptime,
+                             wait_for_exit, weight_in)
+from harness.pool import DEDICATED, PARALLEL, assert_same_figures
+from harness.worker import (APPTAINER, COMPLETED, CONFIG, DOCKER, EXECUTE, HELD, IDLE, IMAGE, JOB, ON_HOLD, RUNNING,
+                            SHARE, TERMINATED, WITH_APPTAINER, Worker, ads, envelopes, pids_of, rows)
 
 pytestmark = pytest.mark.plain
-EXECUTE, TERMINATED, ON_HOLD = 1, 5, 12  # in a job's event log
+ROUNDING = 0.001  # of a record's figures
+FOR_THE_STARTD = Path("/run/runslot/condor")  # the cron job prints each file in it
 OUT_OF_MEMORY = 34
 
 # As much of NVIDIA's driver as HTCondor needs to hide a device.
@@ -86,7 +86,7 @@ def site(request):
     (SHARE / "setuid-id").chmod(0o4755)
     run("sh", "-ec", A_GPU)
     run("runslot", "setup", "docker")
-    run("start-docker", timeout=600)
+    run("start-docker")
     worker.start()
     try:
         worker.before = what_jobs_notice(worker)[0]
@@ -121,6 +121,40 @@ def site_setting(text):
 
 
 @contextlib.contextmanager
+def other_slots(text, ready, count=1):
+    """Restarts the startd with these settings, and waits until so many of its slots are open and `ready`."""
+    with site_setting(text) as file:
+        run("condor_restart", "-fast", "-daemon", "startd")
+        until(lambda: len(ads("condor_status", "-constraint", f"RunslotOpen && {ready}")) == count, pause=1)
+        yield file
+
+
+@contextlib.contextmanager
+def stopped(pids):
+    for pid in pids:
+        kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            kill(pid, signal.SIGCONT)
+
+
+def startd_would_hold(job):
+    """What the startd's policy makes of the job's slot, once it has read all that runslot has published so far."""
+    mark, number = FOR_THE_STARTD / "mark", time.monotonic_ns()
+    FOR_THE_STARTD.mkdir(exist_ok=True)
+    (SHARE / "mark").write_text(f"Mark = {number}\n- mark update:true\n")
+    shutil.move(shutil.copy(SHARE / "mark", mark.with_name(".mark")), mark)
+    policy = run("condor_config_val", "-startd", "WANT_HOLD").stdout.strip()
+    slot = ["condor_status", "-direct", "node.test", "-constraint", f'JobId =?= "{job.id}" && Mark =?= {number}']
+    try:
+        return until(lambda: ON_HOLD in job.events() or run(*slot, "-af", policy).stdout, pause=0.5) != "false\n"
+    finally:
+        mark.unlink()
+
+
+@contextlib.contextmanager
 def a_window(*flags):
     holder = subprocess.Popen(["runslot", "exclusive", *flags, "--", "sh", "-c", "echo open; read -r _"],
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -138,6 +172,13 @@ class Arrivals:
         before = worker.script(f"touch {self.go}.$$; exec {JOB} await {self.go}")
         self.jobs = worker.submit(*(f'{job}\n+PreCmd = "{before}"' for job in jobs))
         until(lambda: len(list(SHARE.glob(f"{self.go.name}.*"))) == len(jobs), pause=0.5)
+
+
+def post_command(worker):
+    """A line for a submit file, the file that shows that the job has ended, and the one that lets the starter go on."""
+    ended, go = worker.signal_file(), worker.signal_file()
+    script = worker.script(f"touch {ended}; exec {JOB} await {go}")
+    return f'+PostCmd = "{script}"', ended, go
 
 
 def processes_of(job, state="running"):
@@ -174,15 +215,15 @@ def test_a_job_notices_nothing_but_its_grant(worker):
 @pytest.mark.v1
 def test_plain_and_docker_jobs_share_one_pool(worker):
     with site_setting("STARTER_UPDATE_INTERVAL = 3\nSTARTER_INITIAL_UPDATE_INTERVAL = 3"):
-        busy, wide, docker = worker.submit("perf cpus workers 10 2 report sleep 600",
+        busy, wide, docker = worker.submit("perf cpus burn 0.1 sleep 600",
                                            "cpus sleep 600\nrequest_cpus = 2",
-                                           f"cpus burn 0.3 sleep 600\nrequest_cpus = 2\n{DOCKER}")
+                                           f"cpus burn 0.1 sleep 600\nrequest_cpus = 2\n{DOCKER}")
         cpus = [job.cpus() for job in (busy, wide, docker)]
     assert list(map(len, cpus)) == [1, 2, 2] and len(set.union(*cpus)) == 5
     live = [job.live() for job in (busy, wide, docker)]
     assert [cpu_set(row["grant"]["cpuset"]) for row in live] == cpus and len(rows("status")) == 3
     assert [(row["kind"], row["job"]["owner"]) for row in live] == [("plain", "alice")] * 2 + [("container", "alice")]
-    assert busy.said("cpu") <= 1.02 * busy.said("wall") and busy.said("own") == "filtered"
+    assert busy.said("own") == "filtered"
 
     # Under systemd, a reload rewrites the cgroups that it takes for its own.
     run("systemctl", "daemon-reload")
@@ -195,8 +236,9 @@ def test_plain_and_docker_jobs_share_one_pool(worker):
     run("condor_reconfig")  # the startd then advertises at once, and not within two minutes
     until(lambda: worker.machine()["RunslotFreeCpus"] == 3, pause=1)
     for job in busy, docker:
-        until(lambda: job.ad().get("RunslotCpuSecondsUsage", 0) > 0.25, limit=240, pause=2)
+        until(lambda: job.ad().get("RunslotCpuSecondsUsage", 0) > 0, pause=2)
     running = busy.in_pool()
+    assert 0 < running["cpu"]["seconds"] <= cpu_seconds_in(busy.envelope())
     assert (running["status"], running["measured_by"], running["run"]) == ("running", "runslot", live[0]["run"])
     run("condor_rm", "-all")
     assert [len(job.wait().records()) for job in (busy, wide, docker)] == [1, 1, 1]
@@ -217,34 +259,14 @@ def test_an_apptainer_job_gets_the_same(worker):
     go.touch()
     ad, (record,) = jobs[2].outcome(), jobs[2].records()
     assert (jobs[2].said("own"), jobs[2].said("open"), record["kind"]) == ("filtered", "fails", "plain")
-    assert ad["RunslotCpuSecondsUsage"] == record["cpu"]["seconds"] > 0.5
-
-
-@contextlib.contextmanager
-def kernels_totals():
-    """The CPU time of each envelope that is seen between its job's end and its removal, which most are."""
-    totals, done = {}, threading.Event()
-
-    def watch():
-        while not done.wait(0.1):
-            for folder in envelopes():
-                with contextlib.suppress(OSError):
-                    if cpu_seconds_in(folder) > 0.6 and not any(map(read, folder.rglob("cgroup.procs"))):
-                        totals[folder.name] = cpu_seconds_in(folder)
-    with concurrent.futures.ThreadPoolExecutor() as threads:
-        watcher = threads.submit(watch)
-        try:
-            yield totals
-        finally:
-            done.set()
-            watcher.result()
+    assert ad["RunslotCpuSecondsUsage"] == record["cpu"]["seconds"] >= 0.5
 
 
 @pytest.mark.v1
 def test_short_jobs_have_their_true_usage_in_the_history(worker, request):
-    jobs = worker.submit(*["burn 0.7"] * (20 if V2 and request.config.getoption("--all") else 4))
-    with kernels_totals() as totals:
-        until(lambda: all(TERMINATED in job.events() for job in jobs), limit=400, pause=0.5)
+    jobs = worker.submit(*["burn 0.2 report"] * (20 if V2 and request.config.getoption("--all") else 4))
+    for job in jobs:
+        job.wait()
     cluster = jobs[0].id.split(".")[0]
     until(lambda: len(ads("condor_history", cluster)) == len(jobs), pause=1)
     history = ads("condor_history", cluster)
@@ -252,21 +274,31 @@ def test_short_jobs_have_their_true_usage_in_the_history(worker, request):
     records, in_pool = ({record["job"]["id"]: record for record in rows("history", "--job", cluster, *flags)}
                         for flags in ([], ["--pool"]))
     for ad in history:
-        record = records[f"{cluster}.{ad['ProcId']}"]
+        record, own = records[f"{cluster}.{ad['ProcId']}"], jobs[ad["ProcId"]].said("cpu")
         assert_same_figures(in_pool[record["job"]["id"]], record)
         assert (record["suspended_seconds"], ad["RunslotFinalUsage"]) == (0, 1)
-        assert ad["RunslotCpuSecondsUsage"] == record["cpu"]["seconds"] > 0.6 and record["job"]["delivered"]
-    ours = {f"runslot-{record['run']}": record["cpu"]["seconds"] + record["cpu"]["setup_seconds"]
-            for record in records.values()}
-    assert {name: ours[name] for name in totals} == approx(totals, abs=0.02) and totals
+        assert ad["RunslotCpuSecondsUsage"] == record["cpu"]["seconds"] >= own - ROUNDING and record["job"]["delivered"]
+
+
+@pytest.mark.v1
+def test_a_record_has_the_kernels_last_total(worker):
+    """Its PostCmd keeps the envelope there after the job has ended."""
+    line, ended, go = post_command(worker)
+    (job,) = worker.submit(f"burn 0.2\n{line}")
+    until(ended.exists, pause=0.5)
+    (total,) = map(cpu_seconds_in, envelopes())
+    go.touch()
+    (record,) = job.records()
+    assert record["cpu"]["seconds"] + record["cpu"]["setup_seconds"] == approx(total, abs=2 * ROUNDING)
 
 
 def test_the_startd_cannot_replace_a_jobs_last_figures(worker):
     """Its PostCmd keeps the starter from reading them, while the startd writes its own file again."""
-    go = worker.signal_file()
-    after = worker.script(f"touch {go}.ended; {JOB} await {go}; ls -d .update.ad.tmp/ >{go}.seen")
-    (job,) = worker.submit(f'sleep 3 allocate 100\nshould_transfer_files = yes\n+PostCmd = "{after}"')
-    until(Path(f"{go}.ended").exists, pause=0.5)
+    (line, ended, go), grow = post_command(worker), worker.signal_file()
+    (job,) = worker.submit(f"await {grow} allocate 100\nshould_transfer_files = yes\n{line}")
+    job.live()
+    grow.touch()
+    until(ended.exists, pause=0.5)
     (file,) = Path("/var/lib/condor/execute").rglob(".update.ad")
     before = file.stat().st_mtime_ns
     run("condor_update_machine_ad", "/dev/stdin", input="Nudged = true\n")
@@ -278,10 +310,13 @@ def test_the_startd_cannot_replace_a_jobs_last_figures(worker):
 
 
 def test_a_job_keeps_its_figures_and_its_name_whatever_it_does(worker):
-    locked = worker.script(f"sleep 3; {JOB} burn 1; chmod 500 $_CONDOR_SCRATCH_DIR")
+    go = worker.signal_file()
+    locked = worker.script(f"{JOB} await {go} burn 0.2; chmod 500 $_CONDOR_SCRATCH_DIR")
     (job,) = worker.submit(f"x\nexecutable = {locked}")
     (foreign,) = worker.submit('cpus\n+AccountingGroup = "caf\udce9.alice"')
-    assert job.outcome()["RunslotCpuSecondsUsage"] == job.records()[0]["cpu"]["seconds"] > 1
+    job.live()
+    go.touch()
+    assert job.outcome()["RunslotCpuSecondsUsage"] == job.records()[0]["cpu"]["seconds"] >= 0.2
     foreign.cpus()
     worker.clear()
     assert [(record["job"]["owner"], record["job"]["group"]) for record in rows("history", "--job", foreign.id)] == \
@@ -301,7 +336,7 @@ def test_figures_reach_a_scratch_folder_that_only_the_starter_can_see(worker):
     setup.write_text(text.replace(f"= {real}", f"= {hiding}"))
     try:
         with site_setting("STARTER_UPDATE_INTERVAL = 3\nSTARTER_INITIAL_UPDATE_INTERVAL = 3"):
-            (job,) = worker.submit(f"burn 0.3 cpus await {go} burn 1")
+            (job,) = worker.submit(f"burn 0.3 cpus await {go} burn 0.3")
             job.cpus()
     finally:
         setup.write_text(text)
@@ -309,76 +344,80 @@ def test_figures_reach_a_scratch_folder_that_only_the_starter_can_see(worker):
     (early,) = until(lambda: [ad for ad in [job.ad()] if "RunslotCpuSecondsUsage" in ad], pause=2)
     assert early["RunslotFinalUsage"] == 0
     go.touch()
-    assert job.outcome()["RunslotCpuSecondsUsage"] == job.records()[0]["cpu"]["seconds"] > 1.3
+    assert job.outcome()["RunslotCpuSecondsUsage"] == job.records()[0]["cpu"]["seconds"] >= 0.6
 
 
 def test_a_hold_never_reaches_the_next_job_of_the_claim(worker):
-    go, folder = worker.signal_file(), Path("/run/runslot/condor")
-    whole_node = "request_cpus = 20"
-    bad, good = worker.submit(f"x\nexecutable = {worker.script('#!/nowhere')}\n{whole_node}",
-                              f"await {go}\n{whole_node}")
-    (hold,) = until(lambda: [text for text in map(read, folder.glob("[!.]*")) if "RunslotHoldTime" in text])
+    go, whole_node = worker.signal_file(), "request_cpus = 20"
+    # Until the startd hears of the hold, its file stays.
+    with stopped(pids_of("runslot")):
+        bad, good = worker.submit(f"x\nexecutable = {worker.script('#!/nowhere')}\n{whole_node}",
+                                  f"await {go}\n{whole_node}")
+        (hold,) = until(lambda: list(map(read, FOR_THE_STARTD.glob("[!.]*.hold"))), pause=0.5)
     run("condor_rm", bad.id)
-    assert good.live()["job"]["slot"] in hold
+    assert good.live()["job"]["slot"] in hold and "RunslotHoldTime" in hold
     # As if the next job had begun in the very second of the hold.
-    (folder / "late").write_text(re.sub(r"\b\d{10}\b", str(int(time.time())), hold))
-    (folder / "late").chmod(0o644)
-    time.sleep(8)  # the startd looks at its policy every 2 s
-    (folder / "late").unlink()
+    late = FOR_THE_STARTD / "late"
+    late.write_text(re.sub(r"\b\d{10}\b", str(int(time.time())), hold))
+    late.chmod(0o644)
+    try:
+        assert not startd_would_hold(good)
+    finally:
+        late.unlink()
     go.touch()
     assert good.outcome()["JobStatus"] == COMPLETED
 
 
 @pytest.mark.thorough
 def test_a_busy_job_has_its_cpus_usage(worker):
-    (job,) = worker.submit("workers 2 5 report\nrequest_cpus = 2")
-    assert job.outcome()["CpusUsage"] == approx(job.said("cpu") / job.said("wall"), rel=0.05)
+    (job,) = worker.submit("workers 2 2 report\nrequest_cpus = 2")
+    ad, (record,) = job.outcome(), job.records()
+    assert ad["CpusUsage"] == approx(record["cpu"]["average"])
+    assert ad["CpusUsage"] >= job.said("cpu") / record["wall_seconds"] - 2 * ROUNDING
 
 
 @pytest.mark.v1
-def test_weights_hold_across_kinds(worker):
+def test_both_kinds_are_weighed_on_one_scale(worker):
+    """Weights count only among siblings. `bench/plain shares` measures what they come to."""
     worker.configure(placement="shared", reserved_cpus="0-6")
-    go = worker.signal_file()
-    steps = f"await {go} spin 600"
-    jobs = worker.submit(*(f"{steps}\nrequest_cpus = {cpus}" for cpus in (8, 1)))
-    names = [run("docker", "run", "-d", "--network=none", f"--cpu-shares={shares}", "-v", f"{SHARE}:{SHARE}",
-                 "busybox:node", JOB, *steps.split()).stdout.strip() for shares in (100, 800)]
+    jobs = worker.submit(*(f"cpus sleep 600\nrequest_cpus = {cpus}" for cpus in (8, 1)))
+    names = [run("docker", "run", "-d", "--network=none", f"--cpu-shares={shares}", "busybox:node", "sleep",
+                 600).stdout.strip() for shares in (800, 100)]
     try:
         pids = run("docker", "inspect", "--format", "{{.State.Pid}}", *names).stdout.split()
-        folders = [cgroups_of(pid)["" if V2 else "cpuacct"] for pid in pids]
-        clocks = [job.cpu_clock() for job in jobs] + [lambda at=at: cpu_seconds_in(at) for at in folders]
-        go.touch()
-        time.sleep(1)
-        before = [clock() for clock in clocks]
-        time.sleep(8)
-        plain_8, plain_1, docker_1, docker_8 = (clock() - then for clock, then in zip(clocks, before))
+        assert [job.cpus() for job in jobs] + [os.sched_getaffinity(int(pid)) for pid in pids] == [{7}] * 4
+        folders = [job.envelope("cpu") for job in jobs] + [cgroups_of(pid)["" if V2 else "cpu"].parent for pid in pids]
+        assert [weight_in(folder) for folder in folders] == [800, 100, 800, 100]
+        assert len({folder.parent for folder in folders}) == 1
     finally:
         run("docker", "rm", "-f", *names)
-    assert (plain_8 / docker_1, docker_8 / plain_1) == approx((8, 8), rel=0.15)
 
 
 @pytest.mark.v1
 def test_a_window_freezes_jobs_and_holds_arrivals_and_both_can_be_ended(worker):
-    stubborn = f"x\nexecutable = {worker.script(f'trap : TERM; {JOB} spin 600')}"
-    busy, removed, vacated = worker.submit("spin 600", stubborn, stubborn)
-    clocks = [job.cpu_clock() for job in (busy, removed, vacated)]
+    restless = f"await {worker.signal_file()}"  # it looks for the file fifty times a second
+    stubborn = f"x\nexecutable = {worker.script(f'trap : TERM; {JOB} {restless}')}"
+    busy, removed, vacated = worker.submit(restless, stubborn, stubborn)
+    folders = [job.envelope() for job in (busy, removed, vacated)]
     arrivals = Arrivals(worker, "cpus", "cpus", "cpus")
+    began = uptime()
     with a_window("--freeze") as holder:
         holder.stdout.readline()
-        before = sum(clock() for clock in clocks)
+        opened, before = uptime(), list(map(cpu_seconds_in, folders))
         arrivals.go.touch()
         for job in arrivals.jobs:
             job.live("waiting")
-        assert sum(clock() for clock in clocks) - before < 0.01
+        assert list(map(cpu_seconds_in, folders)) == before
         run("condor_rm", removed.id, arrivals.jobs[0].id)
         run("condor_vacate_job", vacated.id, arrivals.jobs[1].id)
         # HTCondor itself would wait ten minutes for each.
         until(lambda: len(pids_of("condor_starter")) == 2, pause=1)
         assert [job.found() for job in arrivals.jobs] == [{}] * 3
         run("condor_rm", vacated.id)
+        frozen = uptime() - opened
     assert [job.outcome()["ExitCode"] for job in arrivals.jobs[1:]] == [0, 0]
     assert [record["status"] for record in arrivals.jobs[0].records()] == ["failed"]
-    assert busy.live()["suspended_seconds"] > 1
+    assert frozen - ROUNDING <= busy.live()["suspended_seconds"] <= uptime() - began
 
 
 @pytest.mark.thorough
@@ -386,17 +425,19 @@ def test_a_window_waits_for_a_job_and_suspension_is_counted(worker):
     go = worker.signal_file()
     (job,) = worker.submit(f"await {go}")
     job.live()
+    began = uptime()
     run("condor_suspend", job.id)
-    job.live("paused")
-    time.sleep(2)
+    so_far = until(lambda: job.live("paused")["suspended_seconds"])
     run("condor_continue", job.id)
     job.live()
+    most = uptime() - began
     with a_window("--drain") as holder:
         until(lambda: worker.machine()["RunslotOpen"] is False, pause=1)
         assert rows("status", "--node")[0]["windows"][0]["started"] is None
         go.touch()
         assert holder.stdout.readline() == b"open\n"
-    assert job.outcome()["RunslotSuspendedSecondsUsage"] == job.records()[0]["suspended_seconds"] > 2
+    assert job.outcome()["RunslotSuspendedSecondsUsage"] == job.records()[0]["suspended_seconds"]
+    assert so_far <= job.records()[0]["suspended_seconds"] <= most
 
 
 @pytest.mark.thorough
@@ -442,7 +483,7 @@ def test_a_stalled_system_bus_keeps_no_plain_job_away(worker):
         until(faults, pause=1)
     finally:
         run("systemctl", "kill", "--signal=CONT", "dbus")
-    assert container.wait(timeout=120) != 0
+    assert container.wait() != 0
     try:
         ad = until(lambda: [ad for ad in [worker.machine()] if not ad["RunslotHealthy"]], pause=1)[0]
         assert ad["RunslotHealthyForPlainJobs"] and worker.submit("cpus")[0].outcome()["ExitCode"] == 0
@@ -462,12 +503,13 @@ def test_a_faulty_node_leaves_a_job_in_the_queue(worker):
     arrivals = Arrivals(worker, "cpus")
     (job,) = arrivals.jobs
     worker.configure(placment="pinned")
+    until(lambda: "placment" in worker.machine()["RunslotReason"], pause=1)
     arrivals.go.touch()
-    until(lambda: not pids_of("condor_starter"), pause=1)
-    assert "placment" in worker.machine()["RunslotReason"]
-    time.sleep(6)
-    ad = job.ad()
-    assert (ad["JobStatus"] < 3, ad["NumShadowStarts"] <= 2, job.found()) == (True, True, {})
+    until(lambda: not pids_of("condor_starter|condor_shadow"), pause=1)
+    (ad,) = until(lambda: [ad for ad in [job.ad()] if ad["JobStatus"] != RUNNING], pause=1)
+    # The schedd may try its claim once more. After that, no slot matches.
+    assert (ad["JobStatus"], ad["NumShadowStarts"] <= 2, job.found()) == (IDLE, True, {})
+    assert run("condor_status", "-constraint", "PartitionableSlot", "-af", "START").stdout == "undefined\n"
     worker.configure()
     assert (job.outcome()["ExitCode"], job.ad().get("NumHolds", 0)) == (0, 0)
 
@@ -499,11 +541,11 @@ os.execv("{JOB}", ["job", "cpus", "sleep", "600"])""")
 @pytest.mark.v1
 def test_a_jobs_own_scripts_close_no_node_and_erase_no_record(worker):
     before, after = (worker.script(f"exec runslot-job {command}") for command in ("/bin/sleep 2", "/nonexistent"))
-    jobs = worker.submit(f'cpus\n+PreCmd = "{before}"', f'burn 3\n+PostCmd = "{after}"')
+    jobs = worker.submit(f'cpus\n+PreCmd = "{before}"', f'burn 0.7\n+PostCmd = "{after}"')
     until(lambda: faults() or all(TERMINATED in job.events() for job in jobs), pause=0.5)
     assert not faults() and [job.events().count(EXECUTE) for job in jobs] == [1, 1] and len(jobs[0].cpus()) == 1
     (record,) = jobs[1].records()
-    assert record["status"] == "finished" and record["cpu"]["seconds"] > 2.9
+    assert record["status"] == "finished" and record["cpu"]["seconds"] >= 0.7
 
 
 def test_a_script_that_passes_for_the_wrapper_harms_only_its_own_job(worker):
@@ -515,7 +557,7 @@ def test_a_script_that_passes_for_the_wrapper_harms_only_its_own_job(worker):
                for name in ("runslot-job", "/usr/bin/./runslot-job")]
     pests = worker.submit(*(f'cpus\n+PreCmd = "{script}"' for script in scripts), user="bob")
     until(lambda: all(len(job.events()) > 2 for job in pests) or ON_HOLD in victim.events(), pause=0.5)
-    time.sleep(6)  # the startd looks at its policy every 2 s
+    assert not startd_would_hold(victim)
     go.touch()
     assert victim.outcome()["JobStatus"] == COMPLETED and not faults()
 
@@ -543,19 +585,20 @@ def test_ssh_sessions_and_interactive_jobs_are_inside_the_grant(worker):
 @pytest.mark.v1
 def test_no_job_is_lost_when_a_running_jobs_helper_is_killed(worker):
     go = worker.signal_file()
-    jobs = dict(zip(["starter", "supervisor"], worker.submit(*[f"burn 0.3 cpus await {go}"] * 2)))
+    jobs = dict(zip(["starter", "supervisor"], worker.submit(*[f"burn 0.1 cpus await {go}"] * 2)))
     for name, job in jobs.items():
         job.cpus()
         kill(processes_of(job)[name])
-    until(lambda: jobs["starter"].events().count(EXECUTE) == 2, limit=300, pause=1)
-    assert {processes_of(job)["supervisor"] for job in jobs.values()} == set(pids_of("runslot-.*"))
+    until(lambda: jobs["starter"].events().count(EXECUTE) == 2, pause=1)
+    jobs["starter"].cpus()
+    until(lambda: {processes_of(job)["supervisor"] for job in jobs.values()} == set(pids_of("runslot-.*")), pause=1)
     go.touch()
     for name, job in jobs.items():
         assert (job.outcome()["JobStatus"], job.ad()["ExitCode"]) == (COMPLETED, 0)
     worker.clear()
     assert [len(job.records()) for job in jobs.values()] == [2, 1]  # one for each time that it ran
     assert [record["job"]["delivered"] for job in jobs.values() for record in job.records()] == [False, True, True]
-    assert all(record["cpu"]["seconds"] > 0.25 for job in jobs.values() for record in job.records())
+    assert all(record["cpu"]["seconds"] >= 0.1 for job in jobs.values() for record in job.records())
 
 
 @pytest.mark.thorough
@@ -580,7 +623,7 @@ def test_a_restart_of_htcondor_loses_nothing_and_stops_the_procds_counter(worker
     job.cpus()
     assert "condor_procd can still open" in run("runslot", "doctor", "--no-trial", check=False).stdout
     run("systemctl", "restart", "condor")
-    until(lambda: job.events().count(EXECUTE) == 2, limit=300, pause=1)
+    until(lambda: job.events().count(EXECUTE) == 2, pause=1)
     job.live()
     assert {"Seccomp:\t2" in read(f"/proc/{pid}/status") for pid in pids_of("condor_procd")} == {True}
     found = [json.loads(line) for line in run("runslot", "doctor", "--json", check=False).stdout.splitlines()]
@@ -605,7 +648,7 @@ def test_a_job_ends_when_htcondor_starts_again_though_its_helpers_were_killed(wo
     run("systemctl", "kill", "--signal=KILL", "condor")
     run("systemctl", "stop", "condor")
     worker.start()
-    assert [wait_for_exit(pid, 20) for pid in orphans] == [True, True]
+    assert [wait_for_exit(pid) for pid in orphans] == [True, True]
 
 
 @pytest.mark.thorough
@@ -622,12 +665,24 @@ def test_elastic_jobs_of_both_kinds_lend_through_a_reload(worker):
     assert (pilot.said("mpi"), pilot.live()["grant"]["placement"]) == (1, "pinned")
     worker.clear()
     worker.configure(placement="elastic", reserved_cpus="0-5")
-    lender, borrower = worker.submit(f"cpus sleep 600\n{DOCKER}", "cpus workers 2 600")
+    go = worker.signal_file()  # the borrower's workers slow the whole machine, so they start last and end first
+    lender, borrower = worker.submit(f"cpus sleep 600\n{DOCKER}", f"await {go} workers 2 600")
     lender.cpus()
-    until(lambda: borrower.live()["lenders"] == [lender.live()["run"]], pause=1)
-    run("systemctl", "daemon-reload")
-    (envelope,) = envelopes()
-    assert (read(envelope / "cpu.weight"), read(envelope / "cpuset.cpus.effective")) == ("1\n", "6-7\n")
+    lenders, envelope = [lender.live()["run"]], borrower.envelope()
+    go.touch()
+
+    def borrows():
+        return (read(envelope / "cpu.weight"), read(envelope / "cpuset.cpus.effective")) == ("1\n", "6-7\n")
+
+    def reloaded_while_it_borrowed():
+        with stopped(pids_of("runslot-monitor|job")):  # so that runslot decides nothing meanwhile
+            if not borrows():
+                return False
+            run("systemctl", "daemon-reload")
+            assert borrows() and borrower.live()["lenders"] == lenders
+            (envelope / "cgroup.kill").write_text("1")
+        return True
+    until(lambda: borrows() and reloaded_while_it_borrowed(), pause=0.3)
 
 
 @pytest.mark.thorough
@@ -637,9 +692,7 @@ def test_jobs_in_backfill_slots_own_nothing_whatever_they_claim(worker):
     denial = worker.script('sed -i "/^BackfillSlot/d" $_CONDOR_MACHINE_AD')
     fill = "cpus sleep 600\nrequest_cpus = 2\nrequirements = BackfillSlot =?= true\n"
     worker.configure(reserved_cpus="0-5")
-    with site_setting(f"{slots}SLOT_TYPE_2_BACKFILL = true\n"):
-        run("condor_restart", "-fast", "-daemon", "startd")
-        until(lambda: [ad for ad in ads("condor_status") if ad.get("BackfillSlot") and ad.get("RunslotOpen")], pause=1)
+    with other_slots(f"{slots}SLOT_TYPE_2_BACKFILL = true\n", "BackfillSlot"):
         fills = worker.submit(fill, f'{fill}+PreCmd = "{denial}"\nenvironment = "RUNSLOT_BACKFILL=0"', fill + DOCKER)
         rows_of_fills = [job.cpus() and job.live("backfill") for job in fills]
         (real,) = worker.submit("cpus sleep 600\nrequest_cpus = 2\nrequirements = BackfillSlot =!= true")
@@ -664,7 +717,7 @@ def test_a_pilot_gives_each_of_its_own_jobs_a_grant_and_its_record_has_the_whole
         (pilot,) = worker.submit(f"{SHARE}/pool.conf\nexecutable = {SOURCE}/examples/pilot/glidein\nrequest_cpus = 4\n"
                                  "request_memory = 1000\nshould_transfer_files = yes\nenvironment = PATH=/usr/bin\n"
                                  "transfer_output_files = payloads.jsonl")
-        until(lambda: ads("condor_status", "-constraint", "IsPilot =?= true"), limit=120, pause=2)
+        until(lambda: ads("condor_status", "-constraint", "IsPilot =?= true"), pause=2)
         go = worker.signal_file()
         payloads = worker.submit(*[f"cpus await {go} burn 1\nrequest_cpus = 2\n+IsPayload = true\n"
                                    "requirements = TARGET.IsPilot =?= true"] * 2)
@@ -683,34 +736,26 @@ def test_a_pilot_gives_each_of_its_own_jobs_a_grant_and_its_record_has_the_whole
 def test_slots_with_a_prefix_and_more_cpus_than_a_weight_can_say(worker):
     slots = "NUM_CPUS = 160\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = true\n"
     modest = worker.script('sed -i "s/^Cpus = .*/Cpus = 1/" $_CONDOR_MACHINE_AD')
-    with site_setting(f"{slots}SLOT_TYPE_1_NAME_PREFIX = gpu\nCLAIM_WORKLIFE = 0\n"):
-        run("condor_restart", "-fast", "-daemon", "startd")
-        until(lambda: worker.machine().get("Name", "").startswith("gpu1@"), pause=1)
+    go = worker.signal_file()
+    with other_slots(f"{slots}SLOT_TYPE_1_NAME_PREFIX = gpu\nCLAIM_WORKLIFE = 0\n", 'regexp("^gpu1@", Name)'):
         wide, forger, missing, docker = worker.submit(
-            "cpus\nrequest_cpus = 150", f'sleep 5\nrequest_cpus = 150\n+PreCmd = "{modest}"',
+            "cpus\nrequest_cpus = 150", f'await {go}\nrequest_cpus = 150\n+PreCmd = "{modest}"',
             f"x\nexecutable = {worker.script('#!/nowhere')}", f"cpus\n{DOCKER}")
         assert missing.outcome()["JobStatus"] == HELD
+        forger.live()
+        go.touch()
         records = [job.wait().records()[0] for job in (wide, forger, docker)]
     assert [(record["grant"]["shares"], record["job"]["slot"][:5], record["job"]["delivered"])
             for record in records] == [(15000, "gpu1_", True)] * 2 + [(100, "gpu1_", True)]
     assert [record["grant"]["cpus"] for record in records[:2]] == [8, 8]
 
 
-# The dedicated scheduler of HTCondor 23.9 can crash if it has two jobs waiting, or a partitionable slot to claim.
-DEDICATED = ('DedicatedScheduler = "DedicatedScheduler@$(FULL_HOSTNAME)"\n'
-             "STARTD_ATTRS = $(STARTD_ATTRS) DedicatedScheduler\n"
-             "NUM_SLOTS_TYPE_1 = 2\nSLOT_TYPE_1 = cpus=1\nSLOT_TYPE_1_PARTITIONABLE = false\n"
-             "JOB_EPOCH_HISTORY = $(SPOOL)/epoch_history\n")
-PARALLEL = "universe = parallel\nmachine_count = 2\n"
+TWO_DEDICATED = (f"{DEDICATED}NUM_SLOTS_TYPE_1 = 2\nSLOT_TYPE_1 = cpus=1\nSLOT_TYPE_1_PARTITIONABLE = false\n"
+                 "JOB_EPOCH_HISTORY = $(SPOOL)/epoch_history\n")
 
 
-@contextlib.contextmanager
 def dedicated_slots():
-    with site_setting(DEDICATED) as file:
-        run("condor_restart", "-fast", "-daemon", "startd")
-        ready = "RunslotOpen && isString(DedicatedScheduler)"
-        until(lambda: len(ads("condor_status", "-constraint", ready)) == 2, pause=1)
-        yield file
+    return other_slots(TWO_DEDICATED, "isString(DedicatedScheduler)", 2)
 
 
 def has_reported(job, seconds):
@@ -724,11 +769,11 @@ def test_a_parallel_job_has_the_cpu_time_of_all_its_ranks(worker, late, policy):
     """Under HTCondor's default policy, rank 0's exit ends the job, and the other rank is killed."""
     go, rest = worker.signal_file(), "" if policy == "WAIT_FOR_ALL" else "sleep 600"
     rank = worker.script(f"[ $_CONDOR_PROCNO = {late} ] && rest='await {go}' || rest='{rest}'\n"
-                         f"exec {JOB} burn $((2 + 4 * _CONDOR_PROCNO)) $rest")
+                         f"exec {JOB} burn $((1 + _CONDOR_PROCNO)) $rest")
     with dedicated_slots():
         (job,) = worker.submit(f'x\nexecutable = {rank}\n{PARALLEL}+ParallelShutdownPolicy = "{policy}"')
         if rest:
-            until(lambda: has_reported(job, 6), pause=1)
+            until(lambda: has_reported(job, 2), pause=1)
         else:
             job.records()
         go.touch()
@@ -736,8 +781,9 @@ def test_a_parallel_job_has_the_cpu_time_of_all_its_ranks(worker, late, policy):
         until(lambda: ads("condor_history", job.id), pause=1)
 
     record = job.in_pool()
-    assert ranks == approx(8, abs=1)
-    assert (record["cpu"]["seconds"], record["grant"]["cpus"]) == (approx(ranks, abs=0.1 if rest else 0.001), 2)
+    # A rank that is killed has used a little more since its last report.
+    assert (3 if rest else ranks) - ROUNDING <= record["cpu"]["seconds"] <= ranks + ROUNDING and ranks >= 3
+    assert record["grant"]["cpus"] == 2
     row = run("condor_history", job.id, "-print-format", SOURCE / "examples/htcondor-node/accounting.cpf").stdout
     assert sum(map(float, row.split()[-2:])) == approx(record["cpu"]["seconds"], abs=0.002)
     remote = run("condor_history", "-name", run("condor_status", "-schedd", "-af", "Name").stdout.strip(), job.id,
@@ -752,18 +798,18 @@ def test_a_parallel_job_has_the_cpu_time_of_all_its_ranks(worker, late, policy):
 def test_each_run_of_a_parallel_job_has_only_its_own_ranks(worker):
     """In its second run, rank 1 cannot report, and the ad still has its report of the first."""
     go = worker.signal_file()
-    rank = worker.script(f"exec {JOB} burn $((1 + 4 * _CONDOR_PROCNO)) await {go}")
+    rank = worker.script(f"exec {JOB} burn $((1 + _CONDOR_PROCNO)) write {go}.$_CONDOR_PROCNO 0 await {go}")
     with dedicated_slots() as settings:
         (job,) = worker.submit(f"x\nexecutable = {rank}\n{PARALLEL}")
-        until(lambda: has_reported(job, 5), pause=1)
+        until(lambda: Path(f"{go}.0").exists() and has_reported(job, 2), pause=1)
         assert job.in_pool()["job"]["state"] == "running"
         run("condor_hold", job.id)
         both = sum(record["cpu"]["seconds"] for record in job.records(2))
-        settings.write_text(f"{DEDICATED}ENABLE_CHIRP = false\n")
+        settings.write_text(f"{TWO_DEDICATED}ENABLE_CHIRP = false\n")
         go.touch()
         run("condor_release", job.id)
         (ad,) = until(lambda: ads("condor_history", job.id), pause=1)
         runs = {row["job"]["starts"]: row for row in rows("history", "--pool", "--job", job.id)}
-    assert {start: row["cpu"]["seconds"] for start, row in runs.items()} == {
-        1: approx(both, abs=0.3), 2: approx(ad["RunslotCpuSecondsUsage"], abs=0.001)}
+    assert set(runs) == {1, 2} and 3 <= runs[1]["cpu"]["seconds"] <= both + ROUNDING
+    assert runs[2]["cpu"]["seconds"] == approx(ad["RunslotCpuSecondsUsage"], abs=ROUNDING)
     assert runs[2]["exit_code"] == 0

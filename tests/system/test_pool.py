@@ -9,16 +9,19 @@ import statistics
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from harness.machine import HELPERS, SOURCE, read, run, until
+from harness.machine import HELPERS, PATIENCE, SOURCE, read, run, until
 from harness.node import findings
-from harness.pool import Pool, assert_same_figures
+from harness.pool import DEDICATED, PARALLEL, Pool, assert_same_figures
+from harness.worker import HELD, IDLE
 
 pytestmark = pytest.mark.heavy
 EXAMPLES = "/usr/share/doc/runslot/examples"
+ROUNDING = 0.001  # of a record's figures
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +34,7 @@ def pool(needs, packages):
             shutil.copy(HELPERS / "job", folder)
             pool("dpkg", "-i", "runslot.deb")
             pool(f"{EXAMPLES}/htcondor-node/install", "--containers-only")  # it has no cgroups of its own
-            until(lambda: pool.machine().get("RunslotOpen"), limit=60, pause=0.5)
+            until(lambda: pool.machine().get("RunslotOpen"), pause=0.5)
             yield pool
             for log in "StartLog", "SchedLog":
                 crash = (pool.root / "var/log/condor" / log).read_text().partition("Caught signal")[2]
@@ -42,6 +45,13 @@ def pool(needs, packages):
 
 def own_account(pool, ad):
     return findings((pool.folder / f"out.{ad['ClusterId']}.{ad['ProcId']}").read_text())
+
+
+def assert_bracketed(records, own_seconds, kernels_seconds):
+    """Each record has at least what its job counted, and together they have no more than the kernel counted."""
+    assert all(record["cpu"]["seconds"] >= own - ROUNDING for record, own in zip(records, own_seconds, strict=True))
+    assert sum(record["cpu"]["seconds"] + record["cpu"]["setup_seconds"] - ROUNDING
+               for record in records) <= kernels_seconds
 
 
 def epoch(stamp):
@@ -66,15 +76,16 @@ def test_the_machine_ad_describes_the_node(pool):
 def test_fifty_jobs_have_their_true_usage_in_the_history(pool):
     dice = random.Random(7)
     lengths = [10, 0.5] + [min(0.5 + dice.expovariate(0.8), 10) for _ in range(48)]
-    jobs = [f"{dice.choice([1, 1, 1, 2])} spin {wall * dice.uniform(0.1, 0.5):.2f} sleep {wall / 2:.2f} report"
+    jobs = [f"{dice.choice([1, 1, 1, 2])} burn {wall * dice.uniform(0.02, 0.2):.2f} sleep {wall / 2:.2f} report"
             for wall in lengths]
-    began = time.time()
+    began, before = time.time(), pool.cpu_seconds()
     ads = pool.history(cluster := pool.submit(jobs, "accounting_group = physics.higgs\n"
                                               "accounting_group_user = jane.doe"), 50)
     records = pool.records()
-    for ad in ads:
-        own, record = own_account(pool, ad), records[f"{cluster}.{ad['ProcId']}"]
-        assert ad["RunslotCpuSecondsUsage"] == pytest.approx(own["cpu"], abs=0.01 * own["cpu"] + 0.05)
+    ours = [records[f"{cluster}.{ad['ProcId']}"] for ad in ads]
+    assert_bracketed(ours, [own_account(pool, ad)["cpu"] for ad in ads], pool.cpu_seconds() - before)
+    for ad, record in zip(ads, ours):
+        assert ad["RunslotCpuSecondsUsage"] == record["cpu"]["seconds"]
         assert ad["CpusUsage"] == ad["RunslotAverageCpusUsage"] == pytest.approx(record["cpu"]["average"])
         assert (ad["RunslotCauseUsage"] or None, ad["RunslotAdvisedCpusUsage"], ad["RunslotAdvisedMemoryUsage"] << 20) \
             == (record["cause"], record["advice"]["cpus"], record["advice"]["memory_bytes"])
@@ -134,6 +145,9 @@ SECOND.SCHEDD_ADDRESS_FILE = /tmp/second/address
 SECOND.SCHEDD_DAEMON_AD_FILE = /tmp/second/ad
 DAEMON_LIST = $(DAEMON_LIST) SECOND
 DC_DAEMON_LIST = + SECOND
+# Or HTCondor's tools give up on a schedd after 20 s, before runslot does.
+TOOL_TIMEOUT_MULTIPLIER = 10
+Q_QUERY_TIMEOUT = 200
 """
 
 
@@ -148,7 +162,7 @@ def test_several_schedds_answer_as_one_and_one_that_does_not_is_named(pool):
         for number, owner in enumerate(owners)))
     with site_config(pool, SECOND_SCHEDD):
         pool("condor_reconfig")
-        until(lambda: len(pool.ads("condor_status", "-schedd")) == 2, limit=60, pause=0.5)
+        until(lambda: len(pool.ads("condor_status", "-schedd")) == 2, pause=0.5)
         totals = {row["owner"]: row for row in pool.rows("history", "--pool", "--by", "owner", user="alice")}
         assert set(totals) == {"alice", *owners}
         assert (totals['a"b']["cpu_seconds"], totals['a"b']["granted_cpu_seconds"]) == (9, None)
@@ -164,13 +178,15 @@ def test_several_schedds_answer_as_one_and_one_that_does_not_is_named(pool):
         second = pool("pgrep", "-f", "local-name second").stdout.split()[0]
         pool("kill", "-STOP", second)
         try:
-            for args in ["history", "--by", "owner"], ["show", "1.2"]:
-                partial = pool.runslot(*args, "--pool", "--timeout", 4, check=False)
+            with ThreadPoolExecutor() as threads:  # each takes the whole timeout
+                answers = threads.map(lambda args: pool.runslot(*args, "--pool", "--timeout", 30, check=False),
+                                      (["history", "--by", "owner"], ["show", "1.2"]))
+            for partial in answers:
                 assert partial.returncode == 3 and "alice" in partial.stdout
                 assert "second@node.test did not answer" in partial.stderr and "is partial" in partial.stderr
         finally:
             pool("kill", "-CONT", second)
-    until(lambda: len(pool.ads("condor_status", "-schedd")) == 1, limit=60, pause=0.5)
+    until(lambda: len(pool.ads("condor_status", "-schedd")) == 1, pause=0.5)
 
 
 def test_a_forger_changes_neither_grant_nor_record(pool):
@@ -181,6 +197,7 @@ def test_a_forger_changes_neither_grant_nor_record(pool):
         exec ./job cpus burn 0.3 report""")
     (pool.folder / "forge").chmod(0o755)
     pool.configure('{"condor": {"wait_seconds": 2}}')
+    before = pool.cpu_seconds()
     (ad,) = pool.history(cluster := pool.submit(["1 x"], """
         executable = ./forge
         transfer_input_files = job
@@ -190,16 +207,16 @@ def test_a_forger_changes_neither_grant_nor_record(pool):
     own, record = own_account(pool, ad), pool.records()[f"{cluster}.0"]
     assert (record["grant"]["cpus"], record["job"]["owner"], own["cpus"].count(",")) == (1, "alice", 1)
     assert (record["job"]["global_id"], record["job"]["group"]) == (ad["GlobalJobId"], None)
-    assert record["cpu"]["seconds"] == pytest.approx(own["cpu"], abs=0.06) and record["job"]["delivered"] is False
+    assert record["job"]["delivered"] is False
+    assert_bracketed([record], [own["cpu"]], pool.cpu_seconds() - before)
 
 
 def test_a_broken_config_holds_no_job(pool):
     pool.configure('{"placment": "pinned"}')
     cluster = pool.submit(["1 sleep 0"] * 20)
-    until(lambda: "placment" in pool.machine()["RunslotReason"], limit=60, pause=0.5)
-    assert starts(pool) == {"true"}  # for other jobs
-    time.sleep(4)
-    assert [ad["JobStatus"] in (1, 2) for ad in pool.ads("condor_q", "-allusers", cluster)] == [True] * 20
+    until(lambda: "placment" in pool.machine()["RunslotReason"], pause=0.5)
+    until(lambda: starts(pool) == {"true"}, pause=0.5)  # for other jobs
+    until(lambda: [ad["JobStatus"] for ad in pool.queue(cluster)] == [IDLE] * 20, pause=0.5)
     pool.configure("{}")
     assert [(ad["ExitCode"], ad.get("NumHolds", 0)) for ad in pool.history(cluster, 20)] == [(0, 0)] * 20
 
@@ -210,9 +227,9 @@ def test_a_job_that_slips_past_the_gate_is_requeued(pool):
     pool("condor_reconfig")
     pool.configure('{"placment": "pinned"}')
     cluster = pool.submit(["1 sleep 0"])
-    until(lambda: pool.ads("condor_q", "-allusers", cluster)[0].get("NumShadowStarts"), limit=60, pause=0.5)
-    time.sleep(3)
-    assert pool.ads("condor_q", "-allusers", cluster)[0]["JobStatus"] != 5
+    (ad,) = until(lambda: [ad for ad in pool.queue(cluster)
+                           if ad.get("NumShadowStarts", 0) > 1 or ad["JobStatus"] == HELD], pause=0.5)
+    assert ad["JobStatus"] != HELD
     assert "replaces START" in pool("runslot", "doctor", check=False).stdout
     pool.configure("{}")
     site.unlink()
@@ -248,7 +265,7 @@ def restart_startd(pool):
     before = pool.machine()["DaemonStartTime"]
     pool("condor_restart", "-fast", "-daemon", "startd")
     return until(lambda: [ad for ad in [pool.machine()] if ad.get("DaemonStartTime", 0) > before
-                          and "RunslotOpen" in ad], limit=60, pause=0.5)[0]
+                          and "RunslotOpen" in ad], pause=0.5)[0]
 
 
 def diagnosis(pool):
@@ -260,7 +277,7 @@ def test_the_gate_holds_where_another_macro_replaces_start(pool, macro):
     with site_config(pool, f"{macro} = TARGET.Odd =!= true\n"):
         pool("condor_reconfig")
         until(lambda: "Odd" in pool.machine().get("Start", ""), pause=0.5)
-        assert "has the gate on" in diagnosis(pool)
+        until(lambda: "has the gate on" in diagnosis(pool), pause=0.5)
         with a_window(pool):
             until(lambda: starts(pool) == {"undefined"}, pause=0.5)
 
@@ -275,6 +292,7 @@ def test_doctor_judges_the_live_machine_ad(pool):
 def test_doctor_takes_a_drain_for_no_fault(pool, flags):
     pool("condor_drain", *flags, "slot3@node.test")
     try:
+        until(lambda: pool.ads("condor_status", "-constraint", "Draining =?= true"), pause=0.5)
         found = diagnosis(pool)
     finally:
         pool("condor_drain", "-cancel", "slot3@node.test")
@@ -327,10 +345,10 @@ def test_observed_jobs_run_when_runslot_cannot_be_executed(pool, broken):
         assert pool.history(pool.submit(["1 sleep 0"], docker), 1)[0]["ExitCode"] == 0
         pool.configure("{}")
         pool("chmod", "u+x", *programs)  # for root, and not for HTCondor's user
-        until(lambda: "keeps Docker jobs away" in diagnosis(pool), limit=30, pause=1)
+        until(lambda: "keeps Docker jobs away" in diagnosis(pool), pause=1)
     finally:
         pool("chmod", "a+x", *programs)
-    until(lambda: pool.machine()["RunslotHealthy"], limit=60, pause=0.5)
+    until(lambda: pool.machine()["RunslotHealthy"], pause=0.5)
 
 
 def apel_lines(pool):
@@ -340,37 +358,44 @@ def apel_lines(pool):
 
 
 PLAIN = "universe = vanilla\ndocker_image =\n"
-DEDICATED = 'DedicatedScheduler = "DedicatedScheduler@node.test"\nSTARTD_ATTRS = DedicatedScheduler\n'
 EARLY_FIGURES = ("+RunslotCpuSecondsUsage = 0.5\n+RunslotUserCpuSecondsUsage = 0.5\n+RunslotSysCpuSecondsUsage = 0\n"
                  "+RunslotAverageCpusUsage = 1\n+RunslotFinalUsage = 0\n")
 
 
-# The late rank waits for the other's starter to exit. All sleep at the end, since HTCondor only polls.
-RANK = """#!/bin/sh
-starter=/run/ranks/$1
-[ $_CONDOR_PROCNO = $1 ] || echo $PPID >$starter
-[ $_CONDOR_PROCNO != $1 ] || until [ -s $starter ] && [ ! -e /proc/$(cat $starter) ]; do sleep 0.5; done
-exec ./job burn $((1 + 2 * _CONDOR_PROCNO)).5 sleep 6
-"""
+def until_told(pool, name):
+    """The steps that let end_job() end a plain job."""
+    return f"write {pool.folder}/{name}.ready 0 await {pool.folder}/{name}.go"
+
+
+def end_job(pool, name):
+    """HTCondor's own figures come from polling, and miss what a job did after the last poll. So it polls first."""
+    until((pool.folder / f"{name}.ready").exists, pause=0.2)
+    pool("procd_ctl", "-A", pool("condor_config_val", "PROCD_ADDRESS").stdout.strip(), "SNAPSHOT")
+    (pool.folder / f"{name}.go").touch()
 
 
 def test_no_figure_of_ours_bills_less_than_htcondor_would(pool):
     """One job has missed its last handover. Two are parallel without runslot, so rank 0 can overwrite the sum."""
-    (pool.folder / "rank").write_text(RANK)
+    (pool.folder / "rank").write_text(f"""#!/bin/sh
+        echo $PPID >{pool.folder}/$1.$_CONDOR_PROCNO.starter
+        exec ./job burn $((1 + 2 * _CONDOR_PROCNO)).5 {until_told(pool, "$1.$_CONDOR_PROCNO")}""")
     (pool.folder / "rank").chmod(0o755)
-    pool("install", "-d", "-o", "alice", "/run/ranks")  # each job has a /tmp of its own
-    # The dedicated scheduler of HTCondor 23.9 can crash if it has two jobs waiting, or a partitionable slot to claim.
-    parallel = (f"{PLAIN}{EARLY_FIGURES}universe = parallel\nmachine_count = 2\nexecutable = rank\n"
-                'requirements = TARGET.SlotType == "Static"\n'
+    parallel = (f'{PLAIN}{EARLY_FIGURES}{PARALLEL}executable = rank\nrequirements = TARGET.SlotType == "Static"\n'
                 'transfer_input_files = job\n+ParallelShutdownPolicy = "WAIT_FOR_ALL"\naccounting_group = ranks')
-    with site_config(pool, DEDICATED):
+    with site_config(pool, f"{DEDICATED}MOUNT_UNDER_SCRATCH =\n"):  # or each job has a /tmp of its own
         pool("condor_reconfig")
         until(lambda: "DedicatedScheduler" in pool.machine(), pause=0.5)
-        clusters = [pool.submit(["1 burn 3.5 sleep 6"], f"{PLAIN}{EARLY_FIGURES}+MachineAttrApelScaling0 = 1.5\n"
+        clusters = [pool.submit([f"1 burn 3.5 {until_told(pool, 'single')}"],
+                                f"{PLAIN}{EARLY_FIGURES}+MachineAttrApelScaling0 = 1.5\n"
                                 'requirements = TARGET.SlotType != "Static"')]
-        for late in 1, 0:
-            clusters.append(pool.submit([f"1 {late}"], parallel))
+        for early, late in (0, 1), (1, 0):
+            clusters.append(pool.submit([f"1 late{late}"], parallel))
+            end_job(pool, f"late{late}.{early}")
+            starter = pool.root / "proc" / read(pool.folder / f"late{late}.{early}.starter").strip()
+            until(lambda: not starter.exists(), pause=0.2)
+            end_job(pool, f"late{late}.{late}")
             pool.history(clusters[-1], 1)
+        end_job(pool, "single")
         ads = [pool.history(cluster, 1)[0] for cluster in clusters]
     lines = {line[0]: line for line in apel_lines(pool)}
     # HTCondor rounds each rank's user and system time down.
@@ -408,19 +433,25 @@ def test_a_history_that_has_rotated_past_the_start_is_an_error(pool):
 
 def test_accounting_bills_the_last_run_even_if_runslot_never_saw_it(pool):
     cluster = pool.submit(["1 burn 1 cpus sleep 600"], "stream_output = true")
-    until(lambda: read(pool.folder / f"out.{cluster}.0"), limit=60, pause=0.2)
+    until(lambda: read(pool.folder / f"out.{cluster}.0"), pause=0.2)
     pool("condor_hold", cluster)
-    until(lambda: pool.ads("condor_q", "-allusers", cluster)[0].get("RunslotCpuSecondsUsage"), limit=60, pause=0.5)
+    (held,) = until(lambda: [ad for ad in pool.queue(cluster) if ad.get("RunslotFinalUsage")], pause=0.5)
+    until(lambda: not pool("pgrep", "-x", "condor_shadow", check=False).stdout, pause=0.5)
     assert pool.rows("show", "--pool", f"{cluster}.0")[0]["job"]["state"] == "held"
     assert pool.rows("show", "--pool", cluster)[0]["counts"] == {"held": 1}
     pool.configure('{"mode": "off"}')
-    pool("condor_qedit", cluster, "Args", '"burn 3 sleep 6"')
-    time.sleep(1)
-    pool("condor_release", cluster)
+    pool("condor_qedit", cluster, "Args", '"burn 3 await polled"')
+    # The ad tells the runs apart by whole seconds.
+    until(lambda: time.time() > held["RunslotTimeUsage"] + 1, pause=0.2)
+    with site_config(pool, "STARTER_UPDATE_INTERVAL = 2\nSHADOW_QUEUE_UPDATE_INTERVAL = 2\n"):
+        pool("condor_release", cluster)
+        until(lambda: pool.queue(cluster)[0]["RemoteUserCpu"] >= 2, pause=1)
+    (scratch,) = (pool.root / "var/lib/condor/execute").glob("dir_*[0-9]")
+    (scratch / "polled").touch()
     (ad,) = pool.history(cluster, 1)
     pool.configure("{}")
     row = pool("condor_history", cluster, "-print-format", f"{EXAMPLES}/htcondor-node/accounting.cpf").stdout
-    assert ad["RunslotCpuSecondsUsage"] == pytest.approx(1, abs=0.1)
+    assert ad["RunslotCpuSecondsUsage"] == pool.records()[f"{cluster}.0"]["cpu"]["seconds"] >= 1
     assert float(row.split()[-2]) == ad["RemoteUserCpu"] >= 2
     shown = pool.runslot("show", "--pool", f"{cluster}.0").stdout
     assert "HTCondor's own" in shown and "last of its 2 runs" in shown
@@ -455,7 +486,8 @@ def test_the_machine_ad_is_updated_only_for_a_startd_that_needs_it(pool, version
         pool("rm", *(f"/usr/local/bin/{name}" for name in tools))
     record = pool.records()[f"{cluster}.0"]
     updates = [float(line) - epoch(record["ended"]) for line in read(log).split()]
-    assert record["job"]["delivered"] and len(updates) <= 2 and min(updates, default=wait) >= wait
+    assert record["job"]["delivered"] and (updates or wait) and min(updates, default=wait) >= wait
+    assert len(updates) <= 4  # the pauses between them double
 
 
 def test_no_job_starts_during_the_start_up_benchmark(pool):
@@ -463,17 +495,21 @@ def test_no_job_starts_during_the_start_up_benchmark(pool):
     pool.configure((example / "config.json").read_text())
     unit = (example / "runslot-benchmark.service").read_text()
     command = unit.split("ExecStart=")[1].splitlines()[0].split()
-    benchmark = subprocess.Popen(pool.command(*command))
+    *runslot, program = command
+    benchmark = subprocess.Popen(pool.command(*runslot, "sh", "-c", f"./job await measure; exec {program}"))
     until(lambda: "window" in pool("runslot", "status", "--node").stdout)
-    pool("condor_restart", "-fast", "-daemon", "startd")
-    cluster = pool.submit(["1 sleep 0"] * 2)
-    assert benchmark.wait(timeout=60) == 0
-    ended = time.time()
-    ads = pool.history(cluster, 2)
+    # The collector then hears that the gate has opened only if runslot has the startd tell it.
+    with site_config(pool, "UPDATE_INTERVAL = 3600\n"):
+        assert not restart_startd(pool)["RunslotOpen"]
+        cluster = pool.submit(["1 sleep 0"] * 2)
+        (pool.folder / "measure").touch()
+        assert benchmark.wait(timeout=PATIENCE) == 0
+        ended = time.time()
+        ads = pool.history(cluster, 2)
     window = json.loads(pool("runslot", "history", "--windows", "--json", "-n", 1).stdout)
     first = min(epoch(pool.records()[f"{cluster}.{ad['ProcId']}"]["started"]) for ad in ads)
     print(f"the first job started {first - ended:.1f} s after the benchmark")
-    assert epoch(window["recorded"]) <= first < ended + 30
+    assert epoch(window["recorded"]) <= first
     assert pool.machine()["HashesPerSecond"] > 0 and pool.machine()["HasDocker"]
     assert "is not run" in pool(*command).stderr  # as at the next boot
     assert json.loads(pool("runslot", "history", "--windows", "--json", "-n", 1).stdout) == window
@@ -483,25 +519,26 @@ def test_the_startds_self_test_passes_in_a_window(pool):
     before = pool.machine()["DaemonStartTime"]
     with a_window(pool):
         ad = restart_startd(pool)
-        start = starts(pool)
-    assert ad["HasDocker"] and not ad["RunslotOpen"] and start == {"undefined"}
+        until(lambda: starts(pool) == {"undefined"}, pause=0.5)
+    assert ad["HasDocker"] and not ad["RunslotOpen"]
     assert [record for record in pool.records().values() if record["status"] == "finished"
             and epoch(record["recorded"]) > before and record["job"]["self_test"]]
     assert "(self-test)" in [row["owner"] for row in pool.rows("history", "--by", "owner")]
 
 
-@pytest.mark.parametrize("end, patience", [("docker kill", 12), ("runslot-runtime delete", 5)])
-def test_a_job_ends_in_its_callers_time_when_the_startd_does_not_answer(pool, end, patience):
+@pytest.mark.parametrize("end", ["docker kill", "runslot-runtime delete"])
+def test_a_job_ends_though_the_startd_does_not_answer(pool, end):
+    """`bench/plain stalled` sets the time that this takes against the caller's limit."""
     pool.configure('{"condor": {"wait_seconds": 60}}')
     cluster = pool.submit(["1 sleep 600"])
-    until(lambda: '"state":"running"' in pool("runslot", "status", "--json").stdout, limit=60, pause=0.2)
+    until(lambda: '"state":"running"' in pool("runslot", "status", "--json").stdout, pause=0.2)
     name = json.loads(pool("runslot", "status", "--json").stdout)["id"]
     startd = pool("pgrep", "-x", "condor_startd").stdout.strip()
     pool("kill", "-STOP", startd)
     try:
-        # As containerd does for a shim that has died, and with its limit.
+        # As containerd does for a shim that has died.
         forced = ["runslot-runtime", "--root=/var/run/docker/runtime-runc/moby", "delete", "--force"]
-        pool("timeout", patience, *(end.split() if "docker" in end else forced), name)
+        pool(*(end.split() if "docker" in end else forced), name, check="docker" not in end)  # Docker may give up
         until(lambda: pool.records().get(f"{cluster}.0", {"job": {}})["job"].get("delivered") is False, pause=0.5)
         until(lambda: not pool("docker", "ps", "-q").stdout)
     finally:

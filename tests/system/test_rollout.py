@@ -28,7 +28,7 @@ def bare_node():
     gpus = Path("/etc/condor/config.d/20-gpus.conf")
     # A Docker job must not reuse a claim with a GPU, for which HTCondor would want NVIDIA's devices.
     gpus.write_text(f"MACHINE_RESOURCE_GPUs = {', '.join(gpu_cpus())}\nNUM_CPUS = 8\nCLAIM_WORKLIFE = 0\n")
-    run("start-docker", timeout=600)
+    run("start-docker")
     worker.start()
     yield worker
     run("systemctl", "stop", "condor", "docker", "docker.socket")
@@ -40,9 +40,11 @@ def bare_node():
 @pytest.mark.worker
 @pytest.mark.parametrize("source", ["deb", pytest.param("clone", marks=pytest.mark.thorough)])
 def test_the_readme_takes_a_node_from_nothing_to_pinned_jobs_and_back(bare_node, source):
+    if not (HELPERS / NVML.name).exists():
+        pytest.skip("needs NVML's header, from conda-forge")
     worker, near = bare_node, gpu_cpus()
     run(*(["dpkg", "-i", DEB] if source == "deb" else ["cp", "-r", FROM_CLONE, "/usr"]))
-    said = run("sh", "-ec", OBSERVE, cwd="/", check=False, timeout=600, umask=0o027)
+    said = run("sh", "-ec", OBSERVE, cwd="/", check=False, umask=0o027)
     assert not re.search(r"(?m)^error", said.stdout) and said.stdout.count("was recorded") == 2, said
     assert cpu_set(findings(docker_run())["cpus"]) == ALL
     until(lambda: worker.machine().get("RunslotOpen"), pause=1)
@@ -53,20 +55,23 @@ def test_the_readme_takes_a_node_from_nothing_to_pinned_jobs_and_back(bare_node,
 
     go, later = worker.signal_file(), worker.signal_file()
     shutil.copy(HELPERS / NVML.name, NVML)
-    plain = worker.submit(*(f"cpus await {file}\nrequest_gpus = 1\nenvironment = GPU_LOAD={load},0,999"
+    plain = worker.submit(*(f"cpus await {file}\nrequest_gpus = 1\nenvironment = GPU_LOAD={load}"
                             for file, load in ((go, 60), (later, 30))))
     (container,) = worker.submit(f"cpus\n{DOCKER}")
     assert {name for job in plain for name, cpus in near.items() if job.cpus() < cpus} == set(near)
     for job in plain:
         (device,) = job.live()["grant"]["devices"]
         assert device["name"] == job.ad()["AssignedGPUs"] and job.cpus() < near[device["name"]]
+    until(lambda: plain[0].live()["gpus"][0]["busy_seconds"], pause=1)
     go.touch()
     for job, kind in (plain[0], "plain"), (container, "container"):
         (record,) = job.wait().records()
         assert (record["kind"], cpu_set(record["grant"]["cpuset"]), len(job.cpus())) == (kind, job.cpus(), 1)
     # To the mock for NVML, their two GPUs are one.
-    assert plain[0].ad()["RunslotGpuBusyUsage"] == pytest.approx(0.6, abs=0.05)
-    assert until(lambda: plain[1].live()["gpus"][0]["verdict"], pause=1) == "wasteful"
+    (record,) = plain[0].records()
+    busy = record["gpus"][0]["busy_seconds"] / record["wall_seconds"]
+    assert 0 < plain[0].outcome()["RunslotGpuBusyUsage"] == pytest.approx(busy, abs=0.001)
+    until(lambda: plain[1].live()["gpus"][0]["verdict"] == "wasteful", pause=1)
     NVML.unlink()
 
     until(lambda: len(rows("status")) == len(list(Path("/run/runslot.keepers").glob("*[0-9]"))) == 1)
