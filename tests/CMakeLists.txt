@@ -27,3 +27,10 @@ if(nvml_folder)
   target_include_directories(nvidia-ml SYSTEM PRIVATE ${nvml_folder})
   set_target_properties(nvidia-ml PROPERTIES SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endif()
+
+# All that the system tests need, so that they can begin before the units and the benchmarks are built.
+add_custom_target(system-tests)
+add_dependencies(system-tests runslot runslot-runtime runslot-hook runslot-job job allow-devices replay)
+if(nvml_folder)
+  add_dependencies(system-tests nvidia-ml)
+endif()
