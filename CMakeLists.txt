@@ -39,6 +39,7 @@ add_compile_definitions(JSON_NO_IO RUNSLOT_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(core)
+add_subdirectory(reports)
 add_subdirectory(shim)
 add_subdirectory(hook)
 add_subdirectory(htcondor)

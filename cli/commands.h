@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/reports/runs.h"
+#include "cli/sources.h"
 #include "cli/text/output.h"
 #include "core/store/config_source.h"
 
@@ -45,7 +45,7 @@ int show(const Common& common, const SourceOptions& source, const std::string& n
 // Nothing if the name is no cluster's, such as "14" or "ap1.example.org#14".
 std::optional<int> showCluster(const Common& common, SourceOptions source, const std::string& name);
 // The latest run of that name on this node, running or ended. Throws if there is none.
-[[nodiscard]] Json recordNamed(const Common& common, const std::string& name);
+[[nodiscard]] Record recordNamed(const Common& common, const std::string& name);
 int explain(const Common& common, const std::string& bundle_or_job);
 int configCheck(const Common& common, const Strings& candidates);
 int configShow(const Common& common);

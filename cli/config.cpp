@@ -1,49 +1,20 @@
 #include "cli/commands.h"
-#include "cli/text/table.h"
 #include "core/node/confinement.h"
+#include "core/policy/config_keys.h"
+#include "reports/text/table.h"
 
 namespace runslot {
 namespace {
 
-// Every key but the rules, with its value in force.
-std::vector<std::pair<std::string, Json>> settingsOf(const Config& config) {
-  const Policy& policy = config.policy;
-  const auto inUnits = [](Nanos duration, Nanos unit = 1s) {
-    return duration % unit == Nanos{} ? Json(duration / unit)
-                                      : Json(toSeconds(duration) / toSeconds(unit));
-  };
-  return {{"mode", policy.mode},
-          {"runtime", config.runtime},
-          {"state_dir", config.state_dir},
-          {"ledger", config.ledger.file},
-          {"shares_per_cpu", policy.shares_per_cpu},
-          {"placement", policy.placement},
-          {"cap", policy.cap},
-          {"whole_cores", policy.whole_cores},
-          {"reserved_cpus", config.reserved_cpus},
-          {"confine_cgroups", config.confine_cgroups},
-          {"when_full", policy.when_full},
-          {"perf.default", policy.perf_default},
-          {"perf.allow", policy.perf_allow},
-          {"perf.count", policy.perf_count},
-          {"window.arrivals", policy.arrivals},
-          {"window.allow_jobs", policy.allow_jobs},
-          {"window.foreign_cgroups", config.window.foreign_cgroups},
-          {"window.max_seconds", inUnits(config.window.longest)},
-          {"window.required_scores", config.required_scores},
-          {"usage.sample_seconds", inUnits(policy.sample_period)},
-          {"usage.peak_window_seconds", inUnits(policy.peak_window)},
-          {"usage.score", policy.score},
-          {"usage.retention_days", inUnits(config.ledger.retention, 24h)},
-          {"condor.wait_seconds", inUnits(config.condor_wait)},
-          {"metrics.labels", config.metrics_labels}};
-}
-
 // Each has "key" and "value", and a "file" and "line" unless it is the default.
 std::vector<Json> settingRows(const ConfigFiles& files) {
   std::vector<Json> rows;
-  for (const auto& [key, value] : settingsOf(parseConfig(files)))
-    rows.push_back({{"key", key}, {"value", value}, {"file", nullptr}, {"line", nullptr}});
+  const Config config = parseConfig(files);
+  for (const ConfigKey& key : configKeys()) {
+    if (key.is_for_private_pool) continue;
+    rows.push_back(
+        {{"key", key.name}, {"value", key.value(config)}, {"file", nullptr}, {"line", nullptr}});
+  }
   std::vector<Json> rules;
   for (const ConfigFile& file : files) {
     const Json document = file.document();
@@ -52,8 +23,7 @@ std::vector<Json> settingRows(const ConfigFiles& files) {
     };
     for (Json& row : rows) {
       const std::string key = row["key"];
-      if (!lookup(document, fmt::to_string(fmt::join(split(key, '.'), "/"))).is_null())
-        row.update(origin(key));
+      if (!valueAt(document, key).is_null()) row.update(origin(key));
     }
     for (int index = 0; const Json& rule : lookup(document, "rules")) {
       rules.push_back({{"key", fmt::format("rules[{}]", rules.size())}, {"value", rule}});

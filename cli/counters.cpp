@@ -1,7 +1,8 @@
 #include "cli/commands.h"
 #include "cli/counter_users.h"
-#include "cli/text/figures.h"
-#include "cli/text/table.h"
+#include "cli/users.h"
+#include "reports/text/figures.h"
+#include "reports/text/table.h"
 
 namespace runslot {
 

@@ -4,8 +4,8 @@
 #include "cli/benchmark.h"
 #include "cli/commands.h"
 #include "cli/counter_users.h"
-#include "cli/text/figures.h"
 #include "cli/text/when.h"
+#include "cli/users.h"
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
 #include "core/kinds/container/notes.h"
@@ -14,6 +14,7 @@
 #include "core/window/gate.h"
 #include "core/window/holder.h"
 #include "core/window/quiet.h"
+#include "reports/text/figures.h"
 
 namespace runslot {
 namespace {

@@ -1,6 +1,4 @@
 #include "cli/commands.h"
-#include "cli/reports/advice.h"
-#include "cli/text/table.h"
 #include "core/base/files.h"
 #include "core/kernel/seccomp.h"
 #include "core/kinds/container/arrival.h"
@@ -8,6 +6,8 @@
 #include "core/node/plan.h"
 #include "core/policy/gate.h"
 #include "core/store/machine.h"
+#include "reports/advice.h"
+#include "reports/text/table.h"
 
 namespace runslot {
 namespace {
@@ -187,9 +187,7 @@ std::string whereItRan(const Record::Granted& grant, const Topology& topology) {
 
 // From its record, since the node has changed since it was placed.
 Json planOfJob(const Common& common, const std::string& name) {
-  Json stored = recordNamed(common, name);
-  dropNulls(stored);
-  const Record record = stored;
+  const Record record = recordNamed(common, name);
   const Record::Granted& grant = record.grant;
   const Config config = common.source.salvage();
   const Machine machine = loadMachine(StateDir(config.state_dir), Caching::read_only);
@@ -198,7 +196,7 @@ Json planOfJob(const Common& common, const std::string& name) {
                              : grant.shares
                                  ? fmt::format("its {} shares, quota or cpuset", *grant.shares)
                                  : "its quota or cpuset";
-  const Figure asked = grant.requested_cpus ? grant.requested_cpus : grant.cpus;
+  const Figure asked = record.requestedCpus();
   const std::string cut = grant.cpus && grant.cpus < asked
                               ? fmt::format(
                                     "; it got {:g}, since the others were reserved, isolated, "

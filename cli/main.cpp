@@ -52,7 +52,7 @@ class Program {
       app_.parse(takeCommand(argc, argv), argv);
       if (!action_) throw CLI::CallForHelp();
       common_.source = chooseSource();
-      common_.screen = Screen::of(colour_);
+      common_.screen = screenFor(colour_);
       const int code = action_();
       flushOutput();
       return code;

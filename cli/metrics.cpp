@@ -1,7 +1,7 @@
 #include <set>
 
 #include "cli/commands.h"
-#include "cli/reports/node_clock.h"
+#include "cli/live/node_clock.h"
 #include "cli/text/exposition.h"
 #include "core/base/files.h"
 #include "core/base/log.h"

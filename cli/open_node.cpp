@@ -2,6 +2,7 @@
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/condor/shared_config.h"
+#include "core/kernel/host.h"
 #include "core/node/confinement.h"
 #include "core/repair/sweep.h"
 #include "core/store/node_cpus.h"
@@ -47,7 +48,7 @@ Config openNode(const ConfigSource& source, Repair repair) {
 
 std::unique_ptr<Runs> openNodeRuns(const Config& config) {
   try {
-    return runsOfNode(openHistory(StateDir(config.state_dir), config.ledger));
+    return runsOfNode(openHistory(StateDir(config.state_dir), config.ledger), hostName());
   } catch (const SystemError& error) {
     if (error.code != EACCES) throw;
     throw Error(error.problem(), "add --pool to ask HTCondor, which needs no root, or run as root");

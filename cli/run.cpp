@@ -6,13 +6,14 @@
 #include <cmath>
 
 #include "cli/commands.h"
-#include "cli/reports/advice.h"
-#include "cli/text/figures.h"
+#include "cli/users.h"
 #include "core/base/subprocess.h"
 #include "core/kinds/command/launch.h"
 #include "core/node/confinement.h"
 #include "core/node/plan.h"
 #include "core/usage/record.h"
+#include "reports/advice.h"
+#include "reports/text/figures.h"
 
 namespace runslot {
 namespace {

@@ -1,8 +1,7 @@
 #include "cli/commands.h"
-#include "cli/reports/cluster.h"
-#include "cli/text/figures.h"
+#include "cli/users.h"
 #include "core/run/records.h"
-#include "core/usage/cluster.h"
+#include "reports/cluster.h"
 
 namespace runslot {
 namespace {
@@ -17,7 +16,7 @@ struct Clusters {
 Clusters clustersInPool(const SourceOptions& source, const std::string& number) {
   Schedds schedds = scheddsOf(source);
   Clusters found;
-  schedds.readCluster(number, [&](const std::string& schedd, const Json& record) {
+  schedds.readCluster(number, [&](const std::string& schedd, const ListedRecord& record) {
     found.by_schedd[schedd].add(record);
   });
   found.gaps = schedds.gaps();
@@ -27,12 +26,12 @@ Clusters clustersInPool(const SourceOptions& source, const std::string& number) 
 Clusters clustersInLedgers(const Common& common, const SourceOptions& source,
                            const std::string& number) {
   Clusters found;
-  const auto add = [&](const Json& record) {
-    const std::string global_id = lookupAs<std::string>(record, "job/global_id").value_or("");
+  const auto add = [&](const ListedRecord& record) {
+    const std::string global_id = record.job.global_id.value_or("");
     found.by_schedd[global_id.substr(0, global_id.find('#'))].add(record);
   };
   // The running ones come first, since they move to the ledger.
-  std::map<std::string, Json> running;
+  std::map<std::string, Record> running;
   if (source.isNode() && ::geteuid() == 0) {
     const StateDir dir(common.source.salvage().state_dir);
     for (const Run& run : dir.loadRuns()) {
@@ -41,11 +40,11 @@ Clusters clustersInLedgers(const Common& common, const SourceOptions& source,
     }
   }
   const auto runs = openRuns(common, source);
-  runs->forEach({.job = number}, [&](const Json& record) {
-    running.erase(record.value("run", ""));
+  runs->forEach({.job = number}, [&](const ListedRecord& record) {
+    running.erase(record.run);
     add(record);
   });
-  for (const auto& run : running) add(run.second);
+  for (const auto& run : running) add(ListedRecord(run.second));
   found.source = runs->description() + ", which may not have all of its jobs";
   found.gaps = runs->gaps();
   return found;
@@ -87,13 +86,13 @@ std::optional<int> showCluster(const Common& common, SourceOptions source,
   }
   keepOneCluster(found, number);
   const auto& [its_schedd, cluster] = *found.by_schedd.begin();
-  Json summary = cluster.toJson();
-  summary["cluster"] = number;
-  summary["source"] = source.pool ? "the schedd " + its_schedd : found.source;
+  if (source.pool) found.source = "the schedd " + its_schedd;
   if (common.json) {
+    Json summary = cluster.toJson();
+    summary.update({{"cluster", number}, {"source", found.source}});
     printJson(summary);
   } else {
-    printCluster(summary, common.screen);
+    print(cluster.toString(number, found.source, common.screen));
   }
   return tellGaps(found.gaps);
 }

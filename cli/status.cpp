@@ -1,15 +1,14 @@
 #include "cli/commands.h"
-#include "cli/reports/strangers.h"
-#include "cli/text/figures.h"
+#include "cli/live/strangers.h"
 #include "cli/text/node_map.h"
-#include "cli/text/table.h"
 #include "core/kernel/host.h"
 #include "core/repair/health.h"
 #include "core/run/records.h"
 #include "core/store/confined.h"
 #include "core/store/machine.h"
-#include "core/usage/delivery.h"
 #include "core/usage/node_time.h"
+#include "reports/text/figures.h"
+#include "reports/text/table.h"
 
 namespace runslot {
 namespace {
@@ -28,31 +27,49 @@ std::string stateOf(const Run& run) {
 struct RunningJob {
   Grant grant;
   std::optional<Run> run;
-  Json record;
-  Figure cores;  // in use just now
+  Record record;  // empty without its run
+  Figure cores;   // in use just now
 };
 
 std::vector<RunningJob> jobsOf(const StateDir& dir, const NodeState& state) {
   std::vector<RunningJob> jobs;
-  const Cgroup root = viewCgroups().root;
   for (const Grant& grant : state.grants) {
     RunningJob& each = jobs.emplace_back(
         RunningJob{grant, dir.mayReadRuns() ? dir.loadRun(grant.run) : std::nullopt});
     if (!each.run) continue;
     each.run->grant = grant;
     each.record = liveRecord(dir, *each.run);
-    each.record["state"] = stateOf(*each.run);
-    if (!each.run->envelope.cgroup.tree)
-      each.record["cgroup"] = each.run->envelope.leaf().nameIn(root);
-    each.record["owns"] = grant.own;
-    each.record["borrows"] = grant.cpus - grant.own;
-    each.record["lenders"] = Json::array();
-    for (const Grant& other : state.grants) {
-      if (!other.observed && other.own.intersects(grant.borrowed))
-        each.record["lenders"].push_back(other.run);
-    }
   }
   return jobs;
+}
+
+// The places among the jobs of those whose idle time this one borrows.
+std::vector<std::size_t> lendersOf(const RunningJob& borrower,
+                                   const std::vector<RunningJob>& jobs) {
+  std::vector<std::size_t> lenders;
+  for (std::size_t index = 0; index < jobs.size(); ++index) {
+    const Grant& other = jobs[index].grant;
+    if (!other.observed && other.own.intersects(borrower.grant.borrowed)) lenders.push_back(index);
+  }
+  return lenders;
+}
+
+// Each job's record, with the fields that only `status` has.
+void printRecords(const std::vector<RunningJob>& jobs) {
+  const Cgroup root = viewCgroups().root;
+  for (const RunningJob& each : jobs) {
+    if (!each.run) continue;
+    Strings lenders;
+    for (const std::size_t lender : lendersOf(each, jobs))
+      lenders.push_back(jobs[lender].grant.run);
+    Json row = each.record;
+    row.update({{"state", stateOf(*each.run)},
+                {"owns", each.grant.own},
+                {"borrows", each.grant.cpus - each.grant.own},
+                {"lenders", lenders}});
+    if (!each.run->envelope.cgroup.tree) row["cgroup"] = each.run->envelope.leaf().nameIn(root);
+    printJson(row);
+  }
 }
 
 // From two readings a moment apart. It gives the jobs their cores, and the node's parts in cores
@@ -88,11 +105,11 @@ std::string describeNodeTime(const NodeTime& cores) {
       cores.unowned);
 }
 
-std::string gpuCell(const Json& record) {
-  const Json& gpus = lookup(record, "gpus");
-  const auto is_idle = [](const Json& gpu) { return gpu["verdict"] == "idle"; };
-  if (!gpus.empty() && std::all_of(gpus.begin(), gpus.end(), is_idle)) return "idle";
-  return asPercent(gpuEfficiencyOf(record));
+std::string gpuCell(const Record& record) {
+  const auto is_idle = [](const Record::GpuUse& gpu) { return gpu.verdict == GpuVerdict::idle; };
+  if (!record.gpus.empty() && std::all_of(record.gpus.begin(), record.gpus.end(), is_idle))
+    return "idle";
+  return asPercent(record.gpuEfficiency());
 }
 
 std::string jobTable(const std::vector<RunningJob>& jobs, const Screen& screen) {
@@ -101,20 +118,20 @@ std::string jobTable(const std::vector<RunningJob>& jobs, const Screen& screen) 
                ">GPU", ">TIME"});
   for (const RunningJob& each : jobs) {
     const Grant& grant = each.grant;
-    const auto field = [&](const char* path) -> const Json& { return lookup(each.record, path); };
+    const Record& record = each.record;
     const std::string name = !each.run ? "" : each.run->job.id.value_or(each.run->id.substr(0, 12));
     const CpuSet borrowed = grant.cpus - grant.own;
     const bool listable = borrowed.toString().size() <= (wide ? 15 : 8);
-    table.add({grant.own.empty() ? "+" : std::string(1, markOf(table.rows())), name,
-               shortened(asText(field("job/owner")), wide ? 12 : 8), asText(field("state")),
-               grant.granted_milli > 0
-                   ? fmt::format("{:g}", static_cast<double>(grant.granted_milli) / 1000)
-                   : "",
-               shortened(grant.own.toString(), 15),
-               listable ? borrowed.toString() : counted(borrowed.size(), "CPU"),
-               asCores(each.cores), wide ? asCores(field("cpu/average")) : "",
-               asBytes(field("memory/peak_bytes")), gpuCell(each.record),
-               wide ? asDuration(field("wall_seconds")) : ""});
+    table.add(
+        {grant.own.empty() ? "+" : std::string(1, markOf(table.rows())), name,
+         shortened(asText(record.job.owner), wide ? 12 : 8), each.run ? stateOf(*each.run) : "-",
+         grant.granted_milli > 0
+             ? fmt::format("{:g}", static_cast<double>(grant.granted_milli) / 1000)
+             : "",
+         shortened(grant.own.toString(), 15),
+         listable ? borrowed.toString() : counted(borrowed.size(), "CPU"), asCores(each.cores),
+         wide ? asCores(record.cpu.average) : "", asBytes(record.memory.peak_bytes),
+         gpuCell(record), wide ? asDuration(record.wall_seconds) : ""});
   }
   return table.toString();
 }
@@ -124,10 +141,8 @@ void printLoans(const std::vector<RunningJob>& jobs) {
   for (std::size_t borrower = 0; borrower < jobs.size(); ++borrower) {
     const CpuSet& borrowed = jobs[borrower].grant.borrowed;
     std::vector<char> lenders;
-    for (std::size_t other = 0; other < jobs.size(); ++other) {
-      const Grant& grant = jobs[other].grant;
-      if (!grant.observed && grant.own.intersects(borrowed)) lenders.push_back(markOf(other));
-    }
+    for (const std::size_t lender : lendersOf(jobs[borrower], jobs))
+      lenders.push_back(markOf(lender));
     if (!lenders.empty())
       printLine(fmt::format("{} borrows the idle time of {}, on {}", markOf(borrower),
                             fmt::join(lenders, ", "), borrowed));
@@ -261,9 +276,7 @@ int status(const Common& common, bool node_only) {
   } else {
     if (!jobs.empty() && !dir.mayReadRuns())
       throw Error("only root may see the jobs' records", "run as root, or add --node");
-    for (const RunningJob& each : jobs) {
-      if (each.run) printJson(each.record);
-    }
+    printRecords(jobs);
   }
   return 0;
 }

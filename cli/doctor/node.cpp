@@ -105,7 +105,7 @@ void checkStores(Findings& findings, const Config& config) {
   findings.check("ledger", [&] {
     const Path& file = config.ledger.file;
     requireUsable(file, "the ledger");
-    openHistory(dir, config.ledger).forEach({.limit = 1}, [](const Json&) {});
+    openHistory(dir, config.ledger).forEach({.limit = 1}, [](const Record&) {});
     findings.pass(
         fmt::format("{}{}", file, present(file) ? "" : ", to be made with the first record"));
     if (const auto waiting = listFolder(dir.spool()).size();
@@ -128,16 +128,15 @@ void checkShares(Findings& findings, const Config& config) {
   findings.check("shares", [&] {
     const StateDir dir(config.state_dir);
     std::vector<std::pair<std::uint64_t, Subject>> seen;
-    const auto note = [&](std::uint64_t shares, std::uint32_t uid, const Job& job) {
+    const auto note = [&](std::uint64_t shares, std::uint32_t uid, const Record::Text& scheduler) {
       if (shares > 0)
         seen.emplace_back(
-            shares, Subject{uid, uid, job.scheduler.value_or("none"), Kind::container, 0, shares});
+            shares, Subject{uid, uid, scheduler.value_or("none"), Kind::container, 0, shares});
     };
     for (const Run& run : dir.loadRuns())
-      note(run.ended() ? 0 : run.resources.shares, run.uid, run.job);
-    openHistory(dir, config.ledger).forEach({.limit = 200}, [&](const Json& record) {
-      note(lookupAs<std::uint64_t>(record, "grant/shares").value_or(0), record["uid"],
-           record["job"]);
+      note(run.ended() ? 0 : run.resources.shares, run.uid, run.job.scheduler);
+    openHistory(dir, config.ledger).forEach({.limit = 200}, [&](const Record& record) {
+      note(record.grant.shares.value_or(0), record.uid, record.job.scheduler);
     });
     for (const std::uint64_t unit : {std::uint64_t{100}, std::uint64_t{1024}}) {
       const auto misread = std::count_if(seen.begin(), seen.end(), [&](const auto& each) {

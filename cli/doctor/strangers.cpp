@@ -1,4 +1,4 @@
-#include "cli/reports/strangers.h"
+#include "cli/live/strangers.h"
 
 #include "cli/doctor/findings.h"
 #include "core/node/confinement.h"
@@ -14,11 +14,10 @@ Figure recentLoss(const Config& config) {
   double lost = 0;
   double owned = 0;
   openHistory(StateDir(config.state_dir), config.ledger)
-      .forEach({.limit = 200}, [&](const Json& record) {
-        const auto figure = [&](const char* path) { return lookupAs<double>(record, path); };
-        if (!figure("cpu/foreign_delay_seconds") || figure("grant/shared_seconds") > 0.0) return;
-        lost += figure("grant/cpus").value_or(0) * *figure("cpu/foreign_delay_seconds");
-        owned += figure("grant/cpus").value_or(0) * figure("wall_seconds").value_or(0);
+      .forEach({.limit = 200}, [&](const Record& record) {
+        if (!record.cpu.foreign_delay_seconds || record.grant.shared_seconds > 0.0) return;
+        lost += record.grant.cpus.value_or(0) * *record.cpu.foreign_delay_seconds;
+        owned += record.grant.cpus.value_or(0) * record.wall_seconds.value_or(0);
       });
   return owned >= 600 ? Figure(lost / owned) : std::nullopt;
 }

@@ -1,5 +1,4 @@
 #include "cli/doctor/findings.h"
-#include "cli/text/figures.h"
 #include "core/base/files.h"
 #include "core/base/random.h"
 #include "core/base/subprocess.h"
@@ -56,13 +55,13 @@ class Trial {
   [[nodiscard]] const Path& folder() const { return folder_; }
   [[nodiscard]] Path configFile() const { return folder_ / "runslot.json"; }
 
-  // Null until the job has been recorded.
-  [[nodiscard]] Json record() const {
+  // Nothing until the job has been recorded.
+  [[nodiscard]] std::optional<Record> record() const {
     const Config config = ConfigSource{configFile(), true}.load();
     const StateDir dir(config.state_dir);
-    Json record;
+    std::optional<Record> record;
     flushSpool(dir, 5s);
-    openHistory(dir, config.ledger).forEach({}, [&](const Json& found) { record = found; });
+    openHistory(dir, config.ledger).forEach({}, [&](const Record& found) { record = found; });
     return record;
   }
 
@@ -77,13 +76,12 @@ bool skipIfClosed(Findings& findings, const ConfigSource& source) {
   return true;
 }
 
-void judge(Findings& findings, std::string_view what, const Json& record) {
-  if (lookup(record, "status") != "finished" || lookup(record, "cpu/seconds").is_null()) {
+void judge(Findings& findings, std::string_view what, const std::optional<Record>& record) {
+  if (!record || record->status != Status::finished || !record->cpu.seconds) {
     throw Error(fmt::format("a trial {} ran, but its usage was not recorded", what),
                 "see the system log");
   }
-  findings.pass(fmt::format("a {} ran on CPUs {}, and was recorded", what,
-                            asText(lookup(record, "grant/cpuset"))));
+  findings.pass(fmt::format("a {} ran on CPUs {}, and was recorded", what, record->grant.cpuset));
 }
 
 // A starter can run a job from a file, with no startd or shadow.
@@ -146,8 +144,8 @@ void tryPlainJob(Findings& findings, const ConfigSource& source, bool apart) {
                             fmt::join(log.end() - std::min<std::ptrdiff_t>(std::ssize(log), 4),
                                       log.end(), " ")));
   }
-  Json record;
-  waitUntil(10s, [&] { return !(record = trial.record()).is_null(); });
+  std::optional<Record> record;
+  waitUntil(10s, [&] { return (record = trial.record()).has_value(); });
   judge(findings, "plain job", record);
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/text/table.h"
+#include "reports/text/table.h"
 
 namespace runslot {
 namespace {

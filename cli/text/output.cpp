@@ -5,20 +5,16 @@
 #include <cstdio>
 
 #include "core/base/subprocess.h"
+#include "reports/text/table.h"
 
 namespace runslot {
 
-Screen Screen::of(Colour choice) {
+Screen screenFor(Colour choice) {
   const bool wanted = ::isatty(1) == 1 && !environment("NO_COLOR") && environment("TERM") != "dumb";
   Screen screen{.colour = choice == Colour::always || (choice == Colour::automatic && wanted)};
   if (winsize size{}; ::ioctl(1, TIOCGWINSZ, &size) == 0 && size.ws_col >= 40)
     screen.columns = size.ws_col;
   return screen;
-}
-
-std::string Screen::painted(std::string_view text, std::string_view style) const {
-  return colour && !style.empty() ? fmt::format("\x1b[{}m{}\x1b[0m", style, text)
-                                  : std::string(text);
 }
 
 void print(std::string_view text) {
@@ -28,9 +24,7 @@ void print(std::string_view text) {
 
 void printLine(std::string_view text) { print(fmt::format("{}\n", text)); }
 
-void printJson(const Json& value) {
-  printLine(value.dump(-1, ' ', true, Json::error_handler_t::replace));
-}
+void printJson(const Json& value) { print(jsonLine(value)); }
 
 void flushOutput() {
   if (std::fflush(stdout) != 0) throwErrno("write", "standard output");

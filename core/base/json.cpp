@@ -101,6 +101,11 @@ Json parseByHand(std::string_view text, const Path& name) {
   throw Error(fmt::format("{}, line {}: {} is set twice", name, line, inQuotes(*key)), "keep one");
 }
 
+const Json& orNull(const Json* value) {
+  static const Json null;
+  return value != nullptr ? *value : null;
+}
+
 }  // namespace
 
 Json parseJson(std::string_view text, const Path& name, Dialect dialect) {
@@ -134,14 +139,25 @@ void dropNulls(Json& object) {
   }
 }
 
-const Json& lookup(const Json& root, std::string_view path) {
-  static const Json null;
+const Json* findAt(const Json& root, std::string_view path, char separator) {
   const Json* at = &root;
   while (!path.empty()) {
-    const auto found = at->find(std::string(takeUntil(path, '/')));
-    if (found == at->end()) return null;
+    const auto found = at->find(std::string(takeUntil(path, separator)));
+    if (found == at->end()) return nullptr;
     at = &*found;
   }
+  return at;
+}
+
+const Json& lookup(const Json& root, std::string_view path) {
+  return orNull(findAt(root, path, '/'));
+}
+
+const Json& valueAt(const Json& root, std::string_view path) { return orNull(findAt(root, path)); }
+
+Json& placeAt(Json& root, std::string_view path) {
+  Json* at = &root;
+  while (!path.empty()) at = &(*at)[std::string(takeUntil(path, '.'))];
   return *at;
 }
 

@@ -38,6 +38,13 @@ void dropNulls(Json& object);
 // The value at a path such as "linux/resources/cpu", or null.
 [[nodiscard]] const Json& lookup(const Json& root, std::string_view path);
 
+// The same for a path such as "cpu.seconds", as the record's fields and the config's keys have.
+[[nodiscard]] const Json& valueAt(const Json& root, std::string_view path);
+// Tells a missing value, for which it gives nullptr, from one that is null.
+[[nodiscard]] const Json* findAt(const Json& root, std::string_view path, char separator = '.');
+// Makes the value, and the objects around it, if need be.
+[[nodiscard]] Json& placeAt(Json& root, std::string_view path);
+
 template <typename T>
 [[nodiscard]] std::optional<T> lookupAs(const Json& root, std::string_view path) {
   const Json& value = lookup(root, path);

@@ -8,25 +8,16 @@
 #include <cstring>
 
 #include "core/condor/packed_record.h"
-#include "core/usage/delivery.h"
+#include "core/model/fields.h"
+#include "core/usage/figure.h"
 
 namespace runslot {
 namespace {
 
-// Each metric, and the field of the record that it carries.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kUsageFields{{
-    {"RunslotCpuSeconds", "cpu/seconds"},
-    {"RunslotUserCpuSeconds", "cpu/user_seconds"},
-    {"RunslotSysCpuSeconds", "cpu/system_seconds"},
-    {"RunslotAverageCpus", "cpu/average"},
-    {"RunslotPeakCpus", "cpu/peak"},
-    {"RunslotSuspendedSeconds", "suspended_seconds"},
-    {"RunslotMemoryPeakBytes", "memory/peak_bytes"},
-    {"RunslotAdvisedCpus", "advice/cpus"},
-    {"RunslotScoreHours", "score/hours"},
-    {"RunslotJoules", "energy/joules"},
-    {"Cpus", "cpu/average"},
-}};
+// The table of fields names the metrics that carry one figure as it is. These are the others.
+
+// HTCondor's own name for the average number of CPUs in use.
+constexpr std::string_view kCpusMetric = "Cpus";
 constexpr std::string_view kReceiptMetric = "RunslotReceipt";
 // The figures stay in the job's ad if it runs again elsewhere. This tells which run they are of.
 constexpr std::string_view kTimeMetric = "RunslotTime";
@@ -42,25 +33,17 @@ constexpr std::string_view kGpuIdleMetric = "RunslotGpuIdleSeconds";
 constexpr std::string_view kGpuMemoryMetric = "RunslotGpuMemoryPeakBytes";
 constexpr std::string_view kRecordMetric = "RunslotRecord";
 
-// A trace of a job's energy would tell its owner what the node's other jobs do.
-void dropEnergy(Json& record) {
-  record.erase("energy");
-  for (Json& gpu : record["gpus"]) gpu.erase("joules");
-}
-
-void addGpuFigures(Json& figures, const Json& record) {
-  const Json& gpus = lookup(record, "gpus");
-  if (gpus.empty()) return;
+Json gpuFigures(const Record& record) {
   Figure idle;
   Record::Count memory;
-  for (const Json& gpu : gpus) {
-    idle = std::max(idle, lookupAs<double>(gpu, "idle_seconds"));
-    memory = std::max(memory, lookupAs<std::uint64_t>(gpu, "peak_memory_bytes"));
+  for (const Record::GpuUse& gpu : record.gpus) {
+    idle = std::max(idle, gpu.idle_seconds);
+    memory = std::max(memory, gpu.peak_memory_bytes);
   }
   // A policy must not go on to act on a figure that the driver no longer gives.
-  figures[fmt::format("{}Usage", kGpuBusyMetric)] = rounded(gpuEfficiencyOf(record)).value_or(-1);
-  figures[fmt::format("{}Usage", kGpuIdleMetric)] = idle.value_or(0);
-  if (memory) figures[fmt::format("{}Usage", kGpuMemoryMetric)] = *memory;
+  return {{kGpuBusyMetric, rounded(record.gpuEfficiency()).value_or(-1)},
+          {kGpuIdleMetric, idle.value_or(0)},
+          {kGpuMemoryMetric, memory}};
 }
 
 }  // namespace
@@ -95,24 +78,18 @@ Strings usageMetrics() {
   for (const auto name : {kReceiptMetric, kTimeMetric, kRecordMetric, kFinalMetric, kCauseMetric,
                           kAdvisedMemoryMetric, kGpuBusyMetric, kGpuIdleMetric, kGpuMemoryMetric})
     names.emplace_back(name);
-  for (const auto& field : kUsageFields) names.emplace_back(field.first);
-  return names;
-}
-
-std::string_view adValue(std::string_view ad, std::string_view name) {
-  for (auto line : split(ad, '\n')) {
-    if (!sameWord(trim(takeUntil(line, '=')), name)) continue;
-    line = trim(line);
-    return line.size() > 1 && line.starts_with('"') ? line.substr(1, line.size() - 2) : line;
+  for (const Field& field : recordFields()) {
+    if (!field.metric.empty()) names.emplace_back(field.metric);
   }
-  return "";
+  names.emplace_back(kCpusMetric);
+  return names;
 }
 
 std::uint64_t killSignalsIn(std::string_view job_ad) {
   const auto bit = [](int signal) { return std::uint64_t{1} << (signal - 1); };
   std::uint64_t signals = bit(SIGTERM) | bit(SIGKILL);
   for (const char* attribute : {"KillSig", "RemoveKillSig", "HoldKillSig"}) {
-    const std::string_view value = adValue(job_ad, attribute);
+    const std::string value = adValue(job_ad, attribute);
     for (int signal = 1; signal <= SIGSYS; ++signal) {
       if (parseNumber<int>(value) == signal ||
           sameWord(value, fmt::format("SIG{}", ::sigabbrev_np(signal))))
@@ -122,30 +99,37 @@ std::uint64_t killSignalsIn(std::string_view job_ad) {
   return signals;
 }
 
-std::string usageLines(Json record, Nanos now_since_epoch, std::string_view receipt) {
-  if (receipt.empty()) dropEnergy(record);
-  Json figures{{fmt::format("{}Usage", kTimeMetric), now_since_epoch / 1s},
-               {fmt::format("{}Usage", kFinalMetric), receipt.empty() ? 0 : 1},
-               {fmt::format("{}Usage", kRecordMetric), packRecord(record)}};
-  addGpuFigures(figures, record);
-  // An attribute that we left out would keep an earlier value.
-  figures[fmt::format("{}Usage", kCauseMetric)] =
-      lookupAs<std::string>(record, "cause").value_or("");
-  if (const auto bytes = lookupAs<std::uint64_t>(record, "advice/memory_bytes"))
-    figures[fmt::format("{}Usage", kAdvisedMemoryMetric)] = (*bytes + (1 << 20) - 1) >> 20;
-  for (const auto& [metric, path] : kUsageFields) {
-    if (const Json& value = lookup(record, path); value.is_number())
-      figures[fmt::format("{}Usage", metric)] = value;
+std::string usageLines(const Record& record, Nanos now_since_epoch, std::string_view receipt) {
+  // Only the last figures have a job's energy. A trace of it would tell the job's owner what the
+  // node's other jobs do.
+  const bool is_final = !receipt.empty();
+  Json metrics{{kTimeMetric, now_since_epoch / 1s},
+               {kFinalMetric, is_final ? 1 : 0},
+               {kRecordMetric, packRecord(record, is_final)},
+               {kCpusMetric, record.cpu.average},
+               // An attribute that we left out would keep an earlier value.
+               {kCauseMetric, record.cause ? nameOf(*record.cause) : ""}};
+  if (!record.gpus.empty()) metrics.update(gpuFigures(record));
+  if (const auto bytes = record.advice.memory_bytes)
+    metrics.emplace(kAdvisedMemoryMetric, (*bytes + (1 << 20) - 1) >> 20);
+  Record shown = record;
+  if (!is_final) shown.energy = {};
+  for (const Field& field : recordFields()) {
+    if (!field.metric.empty()) metrics.emplace(field.metric, field.get(shown));
+  }
+  Json figures = Json::object();
+  for (const auto& metric : metrics.items()) {
+    if (!metric.value().is_null()) figures[metric.key() + "Usage"] = metric.value();
   }
   return adLines(figures) +
-         (receipt.empty() ? "" : fmt::format("{}Usage = {}\n", kReceiptMetric, receipt));
+         (is_final ? fmt::format("{}Usage = {}\n", kReceiptMetric, receipt) : "");
 }
 
 std::string otherUsageIn(std::string_view ad) {
   std::string kept;
-  for (auto line : split(ad, '\n')) {
-    const std::string_view name = trim(takeUntil(line, '='));
-    const auto value = parseNumber<double>(trim(line));
+  for (const auto line : split(ad, '\n')) {
+    const auto [name, written] = parseAdLine(line);
+    const auto value = parseNumber<double>(written);
     const bool ours = sameWord(name.substr(0, 7), "Runslot") || sameWord(name, "CpusUsage");
     if (!ours && name.ends_with("Usage") && isPlainWord(name) && std::isalpha(name.front()) != 0 &&
         value && std::isfinite(*value))

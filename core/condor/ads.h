@@ -4,7 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "core/model/request.h"
+#include "core/condor/classad.h"
+#include "core/model/record.h"
 
 namespace runslot {
 
@@ -27,14 +28,12 @@ inline constexpr std::array<std::string_view, 2> kRanksMetrics{"RunslotRanksUser
 // The metrics that the startd must be told of. The job's ad gets each with "Usage" appended.
 [[nodiscard]] Strings usageMetrics();
 
-// The text after "Name = " in an ad, without its quotes. Empty if there is none.
-[[nodiscard]] std::string_view adValue(std::string_view ad, std::string_view name);
-
 // The signals by which the starter would end this job. Bit 0 is signal 1.
 [[nodiscard]] std::uint64_t killSignalsIn(std::string_view job_ad);
 
 // A run's figures as attributes. Those of a job that still runs have no receipt.
-[[nodiscard]] std::string usageLines(Json record, Nanos now_since_epoch, std::string_view receipt);
+[[nodiscard]] std::string usageLines(const Record& record, Nanos now_since_epoch,
+                                     std::string_view receipt);
 
 // The usage in an ad that is not ours, such as that of GPUs. Only numbers are kept, since a line
 // that the starter cannot parse would hide all that follows it.

@@ -28,27 +28,26 @@ std::string apelScale(const ApelSettings& settings, std::string_view client_conf
 std::optional<std::string> apelLine(const JobAd& ad, const std::vector<JobAd>& epochs) {
   const Figure scale = ad.number(JobAttribute::apel_scale);
   if (!scale) return std::nullopt;
-  const std::vector<Json> runs = runsOfJob(ad, epochs, {});
+  const std::vector<ListedRecord> runs = runsOfJob(ad, epochs, {});
   double seconds = 0;
   double system = 0;
-  for (const Json& run : runs) {
-    seconds += lookupAs<double>(run, "cpu/seconds").value_or(0);
-    system += lookupAs<double>(run, "cpu/system_seconds").value_or(0);
+  for (const Record& run : runs) {
+    seconds += run.cpu.seconds.value_or(0);
+    system += run.cpu.system_seconds.value_or(0);
   }
   // The parser takes whole numbers, and adds these two.
   const auto in_kernel = std::llround(std::min(system, seconds));
   const auto whole = [&](JobAttribute name) { return std::llround(ad.number(name).value_or(0)); };
-  const auto name = [&](const char* path) {
-    std::string text = printable(lookupAs<std::string>(runs[0], path).value_or(""));
+  const auto name = [](const Record::Text& given) {
+    std::string text = printable(given.value_or(""));
     std::replace(text.begin(), text.end(), '|', '_');
     return text;
   };
   // A node may grant fewer CPUs than the slot has, but the job has held the whole slot.
-  const Figure cpus =
-      std::max({lookupAs<double>(runs[0], "grant/cpus"), ad.number(JobAttribute::cpus),
-                ad.number(JobAttribute::requested_cpus), Figure(1)});
-  return fmt::format("{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{:#}|\n", name("job/global_id"),
-                     name("job/owner"), whole(JobAttribute::wall),
+  const Figure cpus = std::max({runs[0].grant.cpus, ad.number(JobAttribute::cpus),
+                                ad.number(JobAttribute::requested_cpus), Figure(1)});
+  return fmt::format("{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{:#}|\n", name(runs[0].job.global_id),
+                     name(runs[0].job.owner), whole(JobAttribute::wall),
                      std::llround(seconds) - in_kernel, in_kernel,
                      whole(JobAttribute::first_started), whole(JobAttribute::status_since),
                      whole(JobAttribute::resident_kib), whole(JobAttribute::image_kib),

@@ -38,7 +38,7 @@ bool handOver(const Handover& handover, const Run& run, const Path& folder, Nano
   // Only HTCondor's own user, who owns the recovery file, may learn the receipt early.
   makeFolder(folder, 0755);
   const Path file = folder / run.key;
-  const std::string lines = usageLines(run.record, now().since_epoch, receipt);
+  const std::string lines = usageLines(run.record.value(), now().since_epoch, receipt);
   replaceFile(file, slotAd(run.job, handover.admitted_since_epoch, lines, true),
               {0400, Keep::until_reboot, recovery.st_uid, recovery.st_gid});
 

@@ -16,11 +16,11 @@ std::optional<Path> slotFolder(const Path& scratch) {
   return std::nullopt;
 }
 
-std::optional<std::string> jobIdInRecovery(std::string_view text, std::string_view slot) {
-  constexpr std::string_view marker = "DockerContainerName = \"HTCJob";
-  const auto at = text.find(marker);
-  if (at == std::string_view::npos) return std::nullopt;
-  text.remove_prefix(at + marker.size());
+std::optional<std::string> jobIdInRecovery(std::string_view recovery, std::string_view slot) {
+  constexpr std::string_view prefix = "HTCJob";
+  const std::string container = adValue(recovery, "DockerContainerName");
+  if (!container.starts_with(prefix)) return std::nullopt;
+  std::string_view text = std::string_view(container).substr(prefix.size());
   const auto cluster = parseNumber<unsigned>(takeUntil(text, '_'));
   const auto proc = parseNumber<unsigned>(takeUntil(text, '_'));
   if (!cluster || !proc || !text.starts_with(fmt::format("{}_PID", slot))) return std::nullopt;

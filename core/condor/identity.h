@@ -21,7 +21,7 @@ struct CondorMarks {
 [[nodiscard]] std::optional<Path> slotFolder(const Path& scratch);
 
 // "14.0" from the starter's recovery file, if that names this slot.
-[[nodiscard]] std::optional<std::string> jobIdInRecovery(std::string_view text,
+[[nodiscard]] std::optional<std::string> jobIdInRecovery(std::string_view recovery,
                                                          std::string_view slot);
 
 // The hostname is "owner-cluster.proc-machine", unless the job shares the host's network.

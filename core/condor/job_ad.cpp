@@ -1,5 +1,6 @@
 #include "core/condor/job_ad.h"
 
+#include "core/condor/classad.h"
 #include "core/condor/identity.h"
 #include "core/condor/packed_record.h"
 #include "core/condor/ranks.h"
@@ -12,12 +13,13 @@ namespace {
 using Attribute = JobAttribute;
 
 // By HTCondor's JobStatus.
-constexpr std::array<std::string_view, 8> kQueueStates{"",          "idle", "running", "removed",
-                                                       "completed", "held", "running", "suspended"};
+constexpr std::array<std::optional<QueueState>, 8> kQueueStates{
+    std::nullopt,          QueueState::idle, QueueState::running, QueueState::removed,
+    QueueState::completed, QueueState::held, QueueState::running, QueueState::suspended};
 constexpr int kHeldStatus = 5;
 constexpr int kHeldForMemory = 34;
 constexpr std::size_t kLongestName = 256;
-// HTCondor's CPU time has a container's set-up in it. So much above our final one is no more.
+// HTCondor also counts a container's set-up, so its CPU time may exceed ours by this much.
 constexpr double kSetUpSeconds = 0.5;
 
 // HTCondor's CPU figures lack the last few seconds, so they cannot judge a shorter run.
@@ -38,15 +40,15 @@ Record::Text asTime(const Figure& since_epoch) {
              : std::nullopt;
 }
 
-std::string_view queueStateOf(const JobAd& ad) {
+std::optional<QueueState> queueStateOf(const JobAd& ad) {
   const std::size_t status = toCount(ad.number(Attribute::status)).value_or(0);
-  return status < kQueueStates.size() ? kQueueStates[status] : "";
+  return status < kQueueStates.size() ? kQueueStates[status] : std::nullopt;
 }
 
 // The epoch history gets the ad as a run ends, while its status is still that of a running job.
 bool isOnANode(const JobAd& ad) {
   return !ad.number(Attribute::epoch_written) &&
-         (queueStateOf(ad) == "running" || queueStateOf(ad) == "suspended");
+         (queueStateOf(ad) == QueueState::running || queueStateOf(ad) == QueueState::suspended);
 }
 
 // A CPU time that may lack some ranks would make a busy job look idle.
@@ -72,8 +74,8 @@ bool oursAreOfLatestRun(const JobAd& ad) {
 
 bool wasHeldForMemory(const JobAd& ad) {
   const bool held =
-      queueStateOf(ad) == "held" ||
-      (queueStateOf(ad) == "removed" && ad.number(Attribute::last_status) == kHeldStatus);
+      queueStateOf(ad) == QueueState::held ||
+      (queueStateOf(ad) == QueueState::removed && ad.number(Attribute::last_status) == kHeldStatus);
   return held && firstNumber(ad, Attribute::hold_code, Attribute::last_hold_code) == kHeldForMemory;
 }
 
@@ -93,7 +95,8 @@ Record condorsRecord(const JobAd& ad, Nanos now_since_epoch) {
   const Figure started = ad.number(Attribute::started);
   Record record{
       .kind = ad.isTrue(Attribute::docker) ? Kind::container : Kind::plain,
-      .status = isOnANode(ad) || queueStateOf(ad) == "idle" ? Status::running : Status::failed,
+      .status =
+          isOnANode(ad) || queueStateOf(ad) == QueueState::idle ? Status::running : Status::failed,
       .started = asTime(started),
       .recorded = asTime(ad.number(Attribute::status_since)).value_or(rfc3339(now_since_epoch))};
   record.grant.cpus = firstNumber(ad, Attribute::cpus, Attribute::requested_cpus);
@@ -116,7 +119,7 @@ Record condorsRecord(const JobAd& ad, Nanos now_since_epoch) {
     if (!record.wall_seconds && ranOnce(ad)) record.wall_seconds = ad.number(Attribute::wall);
     if (started && record.wall_seconds) record.ended = asTime(*started + *record.wall_seconds);
   }
-  if (queueStateOf(ad) == "completed") record.exit_code = exitCodeIn(ad);
+  if (queueStateOf(ad) == QueueState::completed) record.exit_code = exitCodeIn(ad);
   if (ranOnce(ad))
     record.suspended_seconds = std::min(ad.number(Attribute::suspended), record.wall_seconds);
   // HTCondor's figure is the highest of a few samples, and so no ground for a verdict.
@@ -126,16 +129,6 @@ Record condorsRecord(const JobAd& ad, Nanos now_since_epoch) {
     record.memory.verdict = MemoryVerdict::oom;
   }
   return record;
-}
-
-// Null for what only a node knows.
-Json withCondorsFields(const Record& record) {
-  Json json = record;
-  for (const char* field : {"run", "id", "uid"}) json[field] = nullptr;
-  for (Json& granted : json["grant"]) granted = nullptr;
-  json["grant"]["cpus"] = record.grant.cpus;
-  json["grant"]["requested_cpus"] = record.grant.requested_cpus;
-  return json;
 }
 
 // The one place that says which CPU time of a run is true. HTCondor's lacks the last seconds. Ours
@@ -165,12 +158,10 @@ Record::Cpu singleCpuFigures(const JobAd& ad) {
 }
 
 // A parallel job's record is that of its first rank alone, so the sum over its ranks goes first.
-Record::Cpu ourCpuTime(const JobAd& ad, const std::optional<Record>& sent) {
+Record::Cpu ourCpuTime(const JobAd& ad, const Record::Cpu& sent) {
   const Figure user = ad.number(Attribute::ranks_user_cpu);
   const Figure system = ad.number(Attribute::ranks_system_cpu);
-  if (user && system) return {rounded(*user + *system, 1e6), user, system};
-  if (sent) return sent->cpu;
-  return oursAreOfLatestRun(ad) ? singleCpuFigures(ad) : Record::Cpu{};
+  return user && system ? Record::Cpu{rounded(*user + *system, 1e6), user, system} : sent;
 }
 
 void takeSingleFigures(const JobAd& ad, Record& record) {
@@ -184,10 +175,14 @@ void takeSingleFigures(const JobAd& ad, Record& record) {
     record.wall_seconds = rounded(*active + record.suspended_seconds.value_or(0), 1e6);
 }
 
-// The runs before the latest that have no ad of their own, taken together, or null. `known` has the
-// others.
-Json remainingRuns(const JobAd& ad, const std::vector<const JobAd*>& known, const Json& latest) {
-  Record record{.kind = latest["kind"], .status = Status::finished, .recorded = latest["recorded"]};
+// The runs before the latest that have no ad of their own, taken together. `known` has the others.
+std::optional<ListedRecord> remainingRuns(const JobAd& ad, const std::vector<const JobAd*>& known,
+                                          const Record& latest) {
+  Record record{.kind = latest.kind,
+                .job = latest.job,
+                .status = Status::finished,
+                .recorded = latest.recorded};
+  record.job.slot.reset();
   double wall =
       ad.number(Attribute::wall).value_or(0) - ad.number(Attribute::last_wall).value_or(0);
   double user = ad.number(Attribute::all_user_cpu).value_or(0);
@@ -197,7 +192,7 @@ Json remainingRuns(const JobAd& ad, const std::vector<const JobAd*>& known, cons
     user -= run->number(Attribute::user_cpu).value_or(0);
     system -= run->number(Attribute::system_cpu).value_or(0);
   }
-  if (wall <= 0 && user <= 0 && system <= 0) return {};
+  if (wall <= 0 && user <= 0 && system <= 0) return std::nullopt;
   record.wall_seconds = std::max(wall, 0.0);
   record.cpu = {std::max(user, 0.0) + std::max(system, 0.0), std::max(user, 0.0),
                 std::max(system, 0.0)};
@@ -207,11 +202,9 @@ Json remainingRuns(const JobAd& ad, const std::vector<const JobAd*>& known, cons
     record.started = asTime(first);
     record.ended = asTime(*first + *record.wall_seconds);
   }
-  Json json = withCondorsFields(record);
-  json["job"] = latest["job"];
-  json["job"]["starts"] = json["job"]["slot"] = json["host"] = nullptr;
-  json["measured_by"] = "htcondor";
-  return json;
+  return ListedRecord(
+      std::move(record),
+      {.measured_by = MeasuredBy::htcondor, .parallel = isParallel(ad), .state = queueStateOf(ad)});
 }
 
 void takeNames(const JobAd& ad, Record& record) {
@@ -233,49 +226,16 @@ void takeNames(const JobAd& ad, Record& record) {
   if (place.find('@') != std::string::npos) job.slot = place.substr(0, place.find('@'));
 }
 
-}  // namespace
-
-void JobAd::takeLine(std::string_view line) {
-  static constexpr auto names = namesOf(JobAttribute{});
-  const std::string_view name = trim(takeUntil(line, '='));
-  const auto* const found = std::find_if(names.begin(), names.end(), [&](std::string_view known) {
-    return known.size() == name.size() && sameWord(known, name);
-  });
-  if (found == names.end()) return;
-  values_.at(static_cast<std::size_t>(found - names.begin())) = trim(line);
-  empty_ = false;
-}
-
-std::optional<double> JobAd::number(JobAttribute name) const {
-  const auto figure = parseNumber<double>(value(name));
-  return figure && isPlausible(*figure) ? figure : std::nullopt;
-}
-
-// In this syntax a backslash is an ordinary character, unless a quote follows it.
-std::optional<std::string> JobAd::text(JobAttribute name) const {
-  const std::string_view quoted = value(name);
-  if (quoted.size() < 2 || !quoted.starts_with('"') || !quoted.ends_with('"')) return std::nullopt;
-  std::string plain;
-  for (const char c : quoted.substr(1, quoted.size() - 2)) {
-    if (c == '"' && !plain.ends_with('\\')) return std::nullopt;  // an expression
-    if (c == '"') plain.pop_back();
-    plain += c;
-  }
-  return plain;
-}
-
-bool JobAd::isTrue(JobAttribute name) const { return sameWord(value(name), "true"); }
-
-bool isParallel(const JobAd& ad) { return ad.number(Attribute::universe) == kParallelUniverse; }
-
-Json recordOfAd(const JobAd& ad, Nanos now_since_epoch) {
+// `state` is the job's present one, which the ad of an earlier run does not have.
+ListedRecord runInAd(const JobAd& ad, std::optional<QueueState> state, Nanos now_since_epoch) {
   const bool current = oursAreOfLatestRun(ad);
   const auto sent = unpackRecord(current ? ad.text(Attribute::our_record).value_or("") : "");
   // If the last figures never came, as from a node that crashed, HTCondor's know more of the end.
   const bool whole = sent && (sent->ended || isOnANode(ad)) && !isParallel(ad);
   Record record = whole ? *sent : condorsRecord(ad, now_since_epoch);
   if (whole && record.ended) record.status = Status::finished;
-  const bool is_ours = takeCpuTime(ad, ourCpuTime(ad, sent), record);
+  const Record::Cpu sent_cpu = sent ? sent->cpu : current ? singleCpuFigures(ad) : Record::Cpu{};
+  const bool is_ours = takeCpuTime(ad, ourCpuTime(ad, sent_cpu), record);
   const bool partly = is_ours && !sent && !isParallel(ad);
   if (partly) takeSingleFigures(ad, record);
   if (!whole && !isParallel(ad) && (partly || record.activeSeconds() >= kShortestJudgedRun))
@@ -290,18 +250,48 @@ Json recordOfAd(const JobAd& ad, Nanos now_since_epoch) {
   }
   takeNames(ad, record);
 
-  Json json = whole ? Json(record) : withCondorsFields(record);
-  if (record.host.empty()) json["host"] = nullptr;
-  json["measured_by"] = whole || partly ? "runslot" : "htcondor";
-  json["job"]["parallel"] = isParallel(ad);
-  json["job"]["starts"] = toCount(ad.number(Attribute::starts));
-  json["job"]["state"] = queueStateOf(ad).empty() ? Json() : Json(queueStateOf(ad));
-  return json;
+  return {std::move(record),
+          {.measured_by = whole || partly ? MeasuredBy::runslot : MeasuredBy::htcondor,
+           .has_nodes_record = whole,
+           .parallel = isParallel(ad),
+           .starts = toCount(ad.number(Attribute::starts)),
+           .state = state}};
 }
 
-std::vector<Json> runsOfJob(const JobAd& ad, const std::vector<JobAd>& epochs,
-                            Nanos now_since_epoch) {
-  std::vector<Json> runs{recordOfAd(ad, now_since_epoch)};
+}  // namespace
+
+void JobAd::takeLine(std::string_view line) {
+  static constexpr auto names = namesOf(JobAttribute{});
+  const AdLine attribute = parseAdLine(line);
+  const auto* const found = std::find_if(names.begin(), names.end(), [&](std::string_view known) {
+    return known.size() == attribute.name.size() && sameWord(known, attribute.name);
+  });
+  if (found == names.end()) return;
+  values_.at(static_cast<std::size_t>(found - names.begin())) = attribute.value;
+  empty_ = false;
+}
+
+std::optional<double> JobAd::number(JobAttribute name) const {
+  const auto figure = parseNumber<double>(value(name));
+  return figure && isPlausible(*figure) ? figure : std::nullopt;
+}
+
+std::optional<std::string> JobAd::text(JobAttribute name) const {
+  return parseAdString(value(name));
+}
+
+bool JobAd::isTrue(JobAttribute name) const { return sameWord(value(name), "true"); }
+
+bool isParallel(const JobAd& ad) { return ad.number(Attribute::universe) == kParallelUniverse; }
+
+ListedRecord recordOfAd(const JobAd& ad, Nanos now_since_epoch) {
+  return runInAd(ad, queueStateOf(ad), now_since_epoch);
+}
+
+std::vector<ListedRecord> runsOfJob(const JobAd& ad, const std::vector<JobAd>& epochs,
+                                    Nanos now_since_epoch) {
+  std::vector<ListedRecord> runs;
+  runs.push_back(recordOfAd(ad, now_since_epoch));
   if (ranOnce(ad)) return runs;
   // A run can have several ads, of which the last one counts.
   std::map<double, const JobAd*, std::greater<>> by_run;
@@ -316,12 +306,10 @@ std::vector<Json> runsOfJob(const JobAd& ad, const std::vector<JobAd>& epochs,
   std::vector<const JobAd*> known{&ad};
   for (const auto& run : by_run) {
     known.push_back(run.second);
-    runs.push_back(recordOfAd(*run.second, now_since_epoch));
-    runs.back()["job"]["state"] = runs[0]["job"]["state"];
+    runs.push_back(runInAd(*run.second, queueStateOf(ad), now_since_epoch));
   }
   if (static_cast<double>(known.size()) < ad.number(Attribute::starts)) {
-    if (Json rest = remainingRuns(ad, known, runs[0]); !rest.is_null())
-      runs.push_back(std::move(rest));
+    if (auto rest = remainingRuns(ad, known, runs[0])) runs.push_back(std::move(*rest));
   }
   return runs;
 }

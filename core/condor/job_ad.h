@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "core/base/json.h"
+#include "core/model/listed_record.h"
 
 namespace runslot {
 
@@ -98,12 +98,12 @@ class JobAd {
 [[nodiscard]] bool isParallel(const JobAd& ad);
 
 // The record of the job's latest run, with the fields that docs/record.md gives for --pool.
-[[nodiscard]] Json recordOfAd(const JobAd& ad, Nanos now_since_epoch);
+[[nodiscard]] ListedRecord recordOfAd(const JobAd& ad, Nanos now_since_epoch);
 
 // A record for each of its runs, the latest first. `epochs` has what the epoch history keeps of the
 // earlier ones, in any order. Those that it lacks are one record, from HTCondor's sums over all
 // runs.
-[[nodiscard]] std::vector<Json> runsOfJob(const JobAd& ad, const std::vector<JobAd>& epochs,
-                                          Nanos now_since_epoch);
+[[nodiscard]] std::vector<ListedRecord> runsOfJob(const JobAd& ad, const std::vector<JobAd>& epochs,
+                                                  Nanos now_since_epoch);
 
 }  // namespace runslot

@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "core/model/fields.h"
 #include "core/usage/figure.h"
 
 namespace runslot {
@@ -9,16 +10,15 @@ namespace {
 
 constexpr std::size_t kMostPackedSteps = 60;
 
-void coarsen(Json& timeline) {
-  std::vector<double> cores = timeline["cores"];
+void coarsen(Record::Steps& timeline) {
+  std::vector<double>& cores = timeline.cores;
   while (cores.size() > kMostPackedSteps) {
     if (cores.size() % 2 != 0) cores.push_back(cores.back());
     for (std::size_t step = 0; step < cores.size() / 2; ++step)
       cores[step] = *rounded((cores[2 * step] + cores[2 * step + 1]) / 2, 100);
     cores.resize(cores.size() / 2);
-    timeline["step_seconds"] = 2 * timeline["step_seconds"].get<double>();
+    timeline.step_seconds *= 2;
   }
-  timeline["cores"] = cores;
 }
 
 bool hasPlausibleFigures(const Json& value) {
@@ -34,14 +34,23 @@ bool isTime(const Record::Text& time) {
 
 }  // namespace
 
-std::string packRecord(Json record) {
-  // Counters can be any number, and some hundred bytes.
-  for (const char* field : {"job", "host", "counters"}) record.erase(field);
-  dropNulls(record);
-  if (lookup(record, "gpus").empty()) record.erase("gpus");
-  if (record.contains("timeline")) coarsen(record["timeline"]);
+std::string packRecord(Record record, bool with_energy) {
+  if (record.timeline) coarsen(*record.timeline);
+  Json json = record;
+  const auto leaveOut = [&](std::string_view path) { json.erase(std::string(path)); };
+  leaveOut(RUNSLOT_PATH(job));
+  leaveOut(RUNSLOT_PATH(host));
+  leaveOut(RUNSLOT_PATH(counters));  // they can be any number, and some hundred bytes
+  if (!with_energy) {
+    leaveOut(RUNSLOT_PATH(energy));
+    const std::string_view joules = RUNSLOT_PATH(gpus[0].joules);
+    for (Json& gpu : placeAt(json, RUNSLOT_PATH(gpus)))
+      gpu.erase(std::string(joules.substr(joules.find('.') + 1)));
+  }
+  if (record.gpus.empty()) leaveOut(RUNSLOT_PATH(gpus));
+  dropNulls(json);
   std::string text;
-  for (const char c : record.dump(-1, ' ', true, Json::error_handler_t::replace)) {
+  for (const char c : json.dump(-1, ' ', true, Json::error_handler_t::replace)) {
     if (std::string_view("%'\\$\x7f").find(c) != std::string_view::npos) {
       text += fmt::format("%{:02X}", static_cast<int>(c));
     } else {
@@ -63,7 +72,7 @@ std::optional<Record> unpackRecord(std::string_view text) {
     if (code) at += 2;
   }
   const Json parsed = Json::parse(json, nullptr, false);
-  if (!parsed.contains("recorded") || !hasPlausibleFigures(parsed)) return std::nullopt;
+  if (!hasPlausibleFigures(parsed)) return std::nullopt;
   try {
     Record record = parsed;
     if (isTime(record.recorded) && isTime(record.started) && isTime(record.ended)) return record;

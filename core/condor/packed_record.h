@@ -7,7 +7,7 @@ namespace runslot {
 
 // Leaves out what the job's ad says anyway, and makes the timeline coarser. The text has no
 // character that means anything to HTCondor.
-[[nodiscard]] std::string packRecord(Json record);
+[[nodiscard]] std::string packRecord(Record record, bool with_energy = true);
 
 // A job's owner can edit its ad, so this gives nothing for text that we cannot have packed.
 [[nodiscard]] std::optional<Record> unpackRecord(std::string_view text);

@@ -20,16 +20,20 @@ Strings withWords(Strings argv, const Strings& more) {
   return argv;
 }
 
-// Both print a line for each attribute, and an empty one after each ad. The second is slower, and
-// has HTCondor evaluate them.
-Strings formatFor(const std::string& apel_scale) {
+// It takes HTCondor longer to evaluate the attributes.
+enum class Values { as_written, evaluated };
+
+// The flags for a line for each attribute, and an empty one after each ad. Only evaluated ads can
+// have an APEL scale.
+Strings formatFor(Values values, const std::optional<std::string>& apel_scale = {}) {
   constexpr auto names = namesOf(JobAttribute{});
-  if (apel_scale.empty()) return {"-long", "-attributes", fmt::to_string(fmt::join(names, ","))};
+  if (values == Values::as_written)
+    return {"-long", "-attributes", fmt::to_string(fmt::join(names, ","))};
   Strings words;
   for (const std::string_view name : names)
     words.insert(words.end(), {"-format", fmt::format("{} = %V\n", name), std::string(name)});
-  return withWords(
-      words, {"-format", fmt::format("{} = %V\n\n", nameOf(JobAttribute::apel_scale)), apel_scale});
+  return withWords(words, {"-format", fmt::format("{} = %V\n\n", nameOf(JobAttribute::apel_scale)),
+                           apel_scale.value_or("undefined")});
 }
 
 }  // namespace
@@ -99,39 +103,57 @@ bool Schedds::call(const std::string& whom, Strings argv,
   return false;
 }
 
-void Schedds::readRecords(const std::string& schedd, Strings argv,
-                          const std::function<void(const Json&)>& visit) {
+void Schedds::readRecords(const std::string& schedd, const Strings& argv,
+                          const std::function<void(const ListedRecord&)>& visit) {
   const Nanos time = now().since_epoch;
-  readAds(schedd, std::move(argv), [&](const JobAd& ad) { visit(recordOfAd(ad, time)); });
+  readAds(schedd, argv, [&](const JobAd& ad) { visit(recordOfAd(ad, time)); });
 }
 
-void Schedds::readAds(const std::string& schedd, Strings argv,
-                      const std::function<void(JobAd)>& visit, const std::string& apel_scale) {
-  const std::string whom = fmt::format("the schedd {}", schedd);
-  bool damaged = false;
-  const auto read = [&](const std::string& scale, const std::function<void(JobAd)>& take) {
-    JobAd ad;
-    return call(whom, withWords(argv, formatFor(scale)), [&](std::string_view line) {
-      damaged = damaged || trim(line).starts_with("*** Warning");
-      if (!line.empty()) return ad.takeLine(line);
-      if (!ad.empty()) take(std::exchange(ad, {}));
-    });
-  };
-  // Only the ads of parallel jobs need the slower format, so they get a reading of their own.
-  bool has_parallel = false;
-  const bool answered = read(apel_scale, [&](JobAd ad) {
-    if (!apel_scale.empty() || !isParallel(ad)) return visit(std::move(ad));
-    has_parallel = true;
+Schedds::Reading Schedds::readOnce(const std::string& schedd, const Strings& argv,
+                                   const std::function<void(JobAd)>& visit) {
+  Reading reading;
+  JobAd ad;
+  reading.answered = call(fmt::format("the schedd {}", schedd), argv, [&](std::string_view line) {
+    reading.damaged = reading.damaged || trim(line).starts_with("*** Warning");
+    if (!line.empty()) return ad.takeLine(line);
+    if (!ad.empty()) visit(std::exchange(ad, {}));
   });
-  if (answered && has_parallel) {
-    read("undefined", [&](JobAd ad) {
+  return reading;
+}
+
+void Schedds::noteDamage(const std::string& schedd) {
+  gaps_.push_back(fmt::format(
+      "the history of the schedd {} has damaged ads; `condor_history` shows where", schedd));
+}
+
+void Schedds::readAds(const std::string& schedd, const Strings& argv,
+                      const std::function<void(JobAd)>& visit,
+                      const std::optional<std::string>& apel_scale) {
+  // The sums over a parallel job's ranks are expressions, so such jobs get a reading of their own.
+  const Values values = apel_scale ? Values::evaluated : Values::as_written;
+  bool has_parallel = false;
+  const Reading first =
+      readOnce(schedd, withWords(argv, formatFor(values, apel_scale)), [&](JobAd ad) {
+        if (values == Values::evaluated || !isParallel(ad)) return visit(std::move(ad));
+        has_parallel = true;
+      });
+  Reading second;
+  if (first.answered && has_parallel) {
+    second = readOnce(schedd, withWords(argv, formatFor(Values::evaluated)), [&](JobAd ad) {
       if (isParallel(ad)) visit(std::move(ad));
     });
   }
-  if (damaged) {
-    gaps_.push_back(
-        fmt::format("the history of {} has damaged ads; `condor_history` shows where", whom));
-  }
+  if (first.damaged || second.damaged) noteDamage(schedd);
+}
+
+bool Schedds::historyHas(const std::string& schedd, const std::string& constraint) {
+  const Strings argv =
+      withWords(historyCommand(schedd), {"-constraint", constraint, "-limit", "1"});
+  bool found = false;
+  const Reading reading = readOnce(schedd, withWords(argv, formatFor(Values::as_written)),
+                                   [&](const JobAd&) { found = true; });
+  if (reading.damaged) noteDamage(schedd);
+  return found;
 }
 
 // Before HTCondor 25 a schedd stops after 50,000 ads, and does not say so, unless it is asked for
@@ -142,7 +164,7 @@ Strings Schedds::historyCommand(const std::string& schedd) const {
 }
 
 void Schedds::readJobs(const std::string& constraint, std::optional<std::int64_t> most,
-                       const VisitJob& visit, const std::string& apel_scale) {
+                       const VisitJob& visit, const std::optional<std::string>& apel_scale) {
   for (const std::string& schedd : names_) {
     Strings history = withWords(historyCommand(schedd), {"-constraint", constraint});
     if (most) history = withWords(history, {"-limit", fmt::to_string(*most)});
@@ -193,13 +215,8 @@ Strings Schedds::rotatedPast(const std::string& time) {
     if (schedd == local_ && !localHistoryIsFull()) continue;
     const std::string older = fmt::format("EnteredCurrentStatus < {}{}", sinceEpochOf(time) / 1s,
                                           schedd == local_ ? "" : " || ClusterId == 1");
-    const auto has = [&](const std::string& constraint) {
-      bool found = false;
-      readAds(schedd, withWords(historyCommand(schedd), {"-constraint", constraint, "-limit", "1"}),
-              [&](const JobAd&) { found = true; });
-      return found;
-    };
-    if (silent_.contains(schedd) || has(older) || !has("true")) continue;
+    if (silent_.contains(schedd) || historyHas(schedd, older) || !historyHas(schedd, "true"))
+      continue;
     lost.push_back(fmt::format(
         "the history of the schedd {} does not go back to {}; choose a later time, and raise "
         "its MAX_HISTORY_LOG or MAX_HISTORY_ROTATIONS",
@@ -208,13 +225,14 @@ Strings Schedds::rotatedPast(const std::string& time) {
   return lost;
 }
 
-void Schedds::readCluster(const std::string& cluster,
-                          const std::function<void(const std::string&, const Json&)>& visit) {
+void Schedds::readCluster(
+    const std::string& cluster,
+    const std::function<void(const std::string&, const ListedRecord&)>& visit) {
   for (const std::string& schedd : names_) {
     // A job that leaves the queue meanwhile is in both answers. A bit for each tells.
     std::vector<bool> queued;
-    const auto take = [&](const Json& record, bool from_queue) {
-      const std::string id = lookupAs<std::string>(record, "job/id").value_or("");
+    const auto take = [&](const ListedRecord& record, bool from_queue) {
+      const std::string id = record.job.id.value_or("");
       const std::size_t proc = parseNumber<std::uint32_t>(id.substr(id.find('.') + 1)).value_or(0);
       if (from_queue && proc < kLargestCluster) {
         queued.resize(std::max(queued.size(), proc + 1));
@@ -224,18 +242,18 @@ void Schedds::readCluster(const std::string& cluster,
     };
     const std::size_t gaps_before = gaps_.size();
     readRecords(schedd, {"condor_q", "-allusers", "-name", schedd, cluster},
-                [&](const Json& record) { take(record, true); });
+                [&](const ListedRecord& record) { take(record, true); });
     if (gaps_.size() != gaps_before && schedd != local_) continue;
     readRecords(schedd,
                 withWords(historyCommand(schedd), {"-constraint", constraintOf({.job = cluster})}),
-                [&](const Json& record) { take(record, false); });
+                [&](const ListedRecord& record) { take(record, false); });
   }
 }
 
-std::map<std::string, Json> Schedds::find(const std::string& id) {
-  std::map<std::string, Json> found;
+std::map<std::string, ListedRecord> Schedds::find(const std::string& id) {
+  std::map<std::string, ListedRecord> found;
   for (const std::string& schedd : names_) {
-    const auto keep = [&](const Json& record) { found.emplace(schedd, record); };
+    const auto keep = [&](const ListedRecord& record) { found.emplace(schedd, record); };
     const std::size_t gaps_before = gaps_.size();
     // In this order, since a job moves from the queue to the history.
     readRecords(schedd, {"condor_q", "-allusers", "-name", schedd, id}, keep);

@@ -19,15 +19,15 @@ class Schedds {
   using VisitJob = std::function<void(const JobAd&, const std::vector<JobAd>& epochs)>;
   // The ads get the value of `apel_scale`, which is a ClassAd expression, if one is given.
   void readJobs(const std::string& constraint, std::optional<std::int64_t> most,
-                const VisitJob& visit, const std::string& apel_scale = "");
+                const VisitJob& visit, const std::optional<std::string>& apel_scale = {});
   // A sentence for each schedd whose history may have dropped jobs that left its queue since then.
   [[nodiscard]] Strings rotatedPast(const std::string& time);
   // The record of each job with this id, such as "14.0", by its schedd's name.
-  [[nodiscard]] std::map<std::string, Json> find(const std::string& id);
+  [[nodiscard]] std::map<std::string, ListedRecord> find(const std::string& id);
 
   // The record of each job of a cluster, in a queue or a history, with its schedd's name.
   void readCluster(const std::string& cluster,
-                   const std::function<void(const std::string&, const Json&)>& visit);
+                   const std::function<void(const std::string&, const ListedRecord&)>& visit);
 
   // What could not be read, each with its remedy.
   [[nodiscard]] const Strings& gaps() const { return gaps_; }
@@ -37,10 +37,20 @@ class Schedds {
   // False, with the cause among the gaps, if the tool fails.
   bool call(const std::string& whom, Strings argv,
             const std::function<void(std::string_view)>& take);
-  void readAds(const std::string& schedd, Strings argv, const std::function<void(JobAd)>& visit,
-               const std::string& apel_scale = "");
-  void readRecords(const std::string& schedd, Strings argv,
-                   const std::function<void(const Json&)>& visit);
+  // One call of a tool that prints ads.
+  struct Reading {
+    bool answered = false;
+    bool damaged = false;
+  };
+  Reading readOnce(const std::string& schedd, const Strings& argv,
+                   const std::function<void(JobAd)>& visit);
+  void noteDamage(const std::string& schedd);
+  [[nodiscard]] bool historyHas(const std::string& schedd, const std::string& constraint);
+  void readAds(const std::string& schedd, const Strings& argv,
+               const std::function<void(JobAd)>& visit,
+               const std::optional<std::string>& apel_scale = {});
+  void readRecords(const std::string& schedd, const Strings& argv,
+                   const std::function<void(const ListedRecord&)>& visit);
   [[nodiscard]] bool localHistoryIsFull() const;
   [[nodiscard]] Strings historyCommand(const std::string& schedd) const;
   void findLocal();

@@ -8,6 +8,7 @@
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/condor/startd_config.h"
+#include "core/policy/config_keys.h"
 
 namespace runslot {
 namespace {
@@ -36,15 +37,10 @@ bool isHiddenFromUs(const Path& path) {
 }
 
 Json publicPartOf(const Config& config) {
-  const Policy& policy = config.policy;
-  Json shared{{"mode", policy.mode},
-              {"placement", policy.placement},
-              {"runtime", config.runtime},
-              {"state_dir", config.state_dir},
-              {"ledger", config.ledger.file},
-              {"reserved_cpus", config.reserved_cpus},
-              {"perf", {{"default", policy.perf_default}, {"allow", policy.perf_allow}}},
-              {"window", {{"required_scores", config.required_scores}}}};
+  Json shared;
+  for (const ConfigKey& key : configKeys()) {
+    if (key.is_public) placeAt(shared, key.name) = key.value(config);
+  }
   // The rules name users. All that the gate needs of them is whether any job is enforced.
   if (enforcesAny(config))
     shared["rules"] = Json::array({{{"match", {{"uid", 0}}}, {"mode", "enforce"}}});

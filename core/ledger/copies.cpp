@@ -90,9 +90,9 @@ bool LedgerCopies::tryReading(const Path& file, const std::function<void()>& rea
   return false;
 }
 
-void LedgerCopies::forEachOfEach(const Query& query,
-                                 const std::function<void(const Json&)>& visit) {
-  for (Copy& copy : copies_) tryReading(copy.file, [&] { copy.history.forEach(query, visit); });
+void LedgerCopies::forEachOfEach(const Query& query, const History::Visit& visit) {
+  for (Copy& copy : copies_)
+    tryReading(copy.file, [&] { copy.history.forEach(query, visit, History::Cursors::left_out); });
 }
 
 // Each copy gives its runs in the order of their keys, so the copies of one run come together.
@@ -109,7 +109,7 @@ void LedgerCopies::summarize(const Query& query, GroupBy group,
     });
   }
   const auto later = [](const Reader* one, const Reader* other) {
-    return one->runs.current().run > other->runs.current().run;
+    return one->runs.current().record.run > other->runs.current().record.run;
   };
   std::priority_queue<Reader*, std::vector<Reader*>, decltype(later)> waiting(later);
   const auto advance = [&](Reader* reader) {
@@ -121,8 +121,8 @@ void LedgerCopies::summarize(const Query& query, GroupBy group,
   for (std::string last; !waiting.empty();) {
     Reader* const reader = waiting.top();
     waiting.pop();
-    if (const Summary& run = reader->runs.current(); run.run != last) {
-      last = run.run;
+    if (const Summary& run = reader->runs.current(); run.record.run != last) {
+      last = run.record.run;
       visit(run);
     }
     advance(reader);

@@ -10,8 +10,8 @@ class LedgerCopies {
  public:
   explicit LedgerCopies(const Strings& files);
 
-  // Each copy's own answer to the query, one after the other.
-  void forEachOfEach(const Query& query, const std::function<void(const Json&)>& visit);
+  // Each copy's own answer to the query, one after the other, and without cursors.
+  void forEachOfEach(const Query& query, const History::Visit& visit);
   void summarize(const Query& query, GroupBy group,
                  const std::function<void(const Summary&)>& visit);
 

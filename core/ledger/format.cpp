@@ -4,7 +4,7 @@ namespace runslot {
 namespace {
 
 // The JSON has a table of its own, so that totals over a million runs read narrow rows.
-constexpr std::array<std::string_view, 4> kLedgerSteps{R"(
+constexpr std::string_view kFirstFormat = R"(
 CREATE TABLE runs (seq INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL UNIQUE,
   at TEXT NOT NULL, id TEXT, uid INTEGER, scheduler TEXT, job_id TEXT, owner TEXT, slot TEXT,
   status TEXT, exit_code INTEGER, started TEXT, wall_seconds REAL, suspended_seconds REAL,
@@ -18,38 +18,46 @@ CREATE TABLE events (key TEXT PRIMARY KEY, kind TEXT NOT NULL, at TEXT NOT NULL,
   WITHOUT ROWID;
 CREATE TABLE totals (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
 CREATE TABLE ledger AS SELECT lower(hex(randomblob(4))) AS identity;
-)",
-                                                       R"(
-ALTER TABLE runs ADD host TEXT;
-ALTER TABLE runs ADD kind TEXT;
-ALTER TABLE runs ADD job_group TEXT;
-ALTER TABLE runs ADD self_test INTEGER;
-ALTER TABLE runs ADD memory_anon_bytes INTEGER;
-ALTER TABLE runs ADD memory_requested_bytes INTEGER;
-ALTER TABLE runs ADD memory_verdict TEXT;
-)",
-                                                       "ALTER TABLE runs ADD placement TEXT", R"(
-ALTER TABLE runs ADD memory_needed_bytes INTEGER;
-ALTER TABLE runs ADD cause TEXT;
-ALTER TABLE runs ADD score_name TEXT;
-ALTER TABLE runs ADD score_hours REAL;
-ALTER TABLE runs ADD gpus INTEGER;
-ALTER TABLE runs ADD gpu_busy_seconds REAL;
-ALTER TABLE runs ADD joules REAL;
-)"};
+)";
+
+// The columns that later formats have added to the table of runs.
+std::vector<Column> columnsAfter(std::size_t format) {
+  std::vector<Column> columns = runColumns();
+  std::erase_if(columns, [&](const Column& column) { return column.since_format <= format; });
+  return columns;
+}
+
+Strings makeSteps() {
+  Strings steps{std::string(kFirstFormat)};
+  for (const Column& column : columnsAfter(1)) {
+    steps.resize(std::max(steps.size(), column.since_format));
+    steps[column.since_format - 1] +=
+        fmt::format("ALTER TABLE runs ADD {} {};\n", column.name, nameOf(column.type));
+  }
+  return steps;
+}
 
 }  // namespace
 
-std::span<const std::string_view> ledgerSteps() { return kLedgerSteps; }
+std::vector<Column> runColumns() {
+  std::vector<Column> columns;
+  for (const Field& field : recordFields()) {
+    if (!field.column.name.empty()) columns.push_back(field.column);
+  }
+  for (const DerivedColumn& derived : derivedColumns()) columns.push_back(derived.column);
+  return columns;
+}
+
+std::span<const std::string_view> ledgerSteps() {
+  static const Strings steps = makeSteps();
+  static const std::vector<std::string_view> views(steps.begin(), steps.end());
+  return views;
+}
 
 std::string runsTableOf(Database& db) {
   std::string missing;
-  for (std::size_t step = db.run("PRAGMA user_version"); step < kLedgerSteps.size(); ++step) {
-    for (const auto line : split(kLedgerSteps.at(step), '\n')) {
-      if (line.starts_with("ALTER TABLE runs ADD "))
-        missing += fmt::format(", NULL AS {}", split(line, ' ').at(4));
-    }
-  }
+  for (const Column& column : columnsAfter(db.run("PRAGMA user_version")))
+    missing += fmt::format(", NULL AS {}", column.name);
   return missing.empty() ? "main.runs" : fmt::format("(SELECT *{} FROM main.runs)", missing);
 }
 

@@ -4,8 +4,12 @@
 #include <string_view>
 
 #include "core/ledger/sqlite.h"
+#include "core/model/fields.h"
 
 namespace runslot {
+
+// The columns of the table of runs, after "seq", "run" and "at".
+[[nodiscard]] std::vector<Column> runColumns();
 
 // Step n takes a ledger from format n to n + 1. A released step never changes.
 [[nodiscard]] std::span<const std::string_view> ledgerSteps();

@@ -48,7 +48,7 @@ const char* sortingOf(SortBy sort) {
 
 std::string groupingOf(GroupBy group) {
   // Release 0.1.0 keeps these two in the record alone.
-  const auto orInRecord = [](const char* field, const char* otherwise) {
+  const auto orInRecord = [](std::string_view field, const char* otherwise) {
     return fmt::format(
         "coalesce({0}, (SELECT json_extract(json, '$.{0}') FROM main.records WHERE seq = "
         "runs.seq), {1})",
@@ -57,32 +57,47 @@ std::string groupingOf(GroupBy group) {
   switch (group) {
     case GroupBy::day: return "substr(at, 1, 10)";
     case GroupBy::group: return "job_group";
-    case GroupBy::host: return orInRecord("host", "NULL");
-    case GroupBy::kind: return orInRecord("kind", "CASE WHEN host IS NULL THEN 'container' END");
+    case GroupBy::host: return orInRecord(RUNSLOT_PATH(host), "NULL");
+    case GroupBy::kind:
+      return orInRecord(RUNSLOT_PATH(kind), "CASE WHEN host IS NULL THEN 'container' END");
     default: return std::string(nameOf(group));
   }
 }
 
 }  // namespace
 
+Summaries::Summaries(Statement rows, GroupBy group)
+    : rows_(std::move(rows)), group_(group), fields_(fieldsWhere(&Field::is_summarized)) {}
+
+std::string Summaries::columnsFor(GroupBy group) {
+  std::string columns = fmt::format("run, at, {}", groupingOf(group));
+  for (const Field& field : fieldsWhere(&Field::is_summarized))
+    columns += fmt::format(", {}", field.column.name);
+  for (const DerivedColumn& derived : derivedColumns())
+    columns += fmt::format(", {}", derived.column.name);
+  return columns;
+}
+
 bool Summaries::step() {
   if (!rows_.step()) return false;
   Summary& run = current_;
   int column = 0;
-  for (std::string* text : {&run.run, &run.ended}) *text = rows_.text(column++).value_or("");
-  for (auto* text : {&run.job, &run.group, &run.accounting_group, &run.score_name})
-    *text = rows_.text(column++);
-  for (Figure* figure :
-       {&run.wall_seconds, &run.suspended_seconds, &run.cpus, &run.cpu_seconds, &run.oom_kills,
-        &run.memory_peak_bytes, &run.memory_needed_bytes, &run.memory_requested_bytes,
-        &run.score_hours, &run.gpus, &run.gpu_busy_seconds, &run.joules})
-    *figure = rows_.number(column++);
-  run.self_test = rows_.number(column++) == 1;
-  run.placement = fromName<Placement>(rows_.text(column++).value_or(""));
-  run.cause = fromName<Cause>(rows_.text(column).value_or(""));
-  run.measured_by_condor = run.run.starts_with(kMeasuredByCondor);
-  run.parallel = run.run.starts_with(kParallelRun);
-  if (run.self_test && (!run.group || group_ == GroupBy::kind)) run.group = kSelfTestLabel;
+  run.record.run = rows_.text(column++).value_or("");
+  run.ended = rows_.text(column++).value_or("");
+  run.group = rows_.text(column++);
+  for (const Field& field : fields_) {
+    if (field.column.type == ColumnType::text) {
+      field.set_text(run.record, rows_.text(column++));
+    } else {
+      field.set_number(run.record, rows_.number(column++));
+    }
+  }
+  for (const DerivedColumn& derived : derivedColumns())
+    run.*derived.in_summary = rows_.number(column++);
+  run.measured_by_condor = run.record.run.starts_with(kMeasuredByCondor);
+  run.parallel = run.record.run.starts_with(kParallelRun);
+  if (run.record.job.self_test && (!run.group || group_ == GroupBy::kind))
+    run.group = kSelfTestLabel;
   return true;
 }
 
@@ -100,7 +115,8 @@ History::History(Database db, const std::vector<Entry>& waiting)
                       "CREATE TEMP TABLE records AS SELECT * FROM main.records LIMIT 0",
                       stored_runs_));
     }
-    RunWriter(db_, "temp").add(lookup(entry.body, "run"), entry.body, seq++);
+    const ListedRecord record = ListedRecord::stored(entry.body);
+    RunWriter(db_, "temp").add(record.run, record, seq++);
   }
 }
 
@@ -141,7 +157,7 @@ Statement History::select(const std::string& columns, const Query& query, const 
   return statement;
 }
 
-void History::forEach(const Query& query, const std::function<void(const Json&)>& visit) {
+void History::forEach(const Query& query, const Visit& visit, Cursors cursors) {
   const std::string column = query.after ? "seq" : sortingOf(query.sort);
   // The last so many are found from the far end, whichever way they are then listed.
   const bool falling = (query.limit || query.reverse) && !query.after;
@@ -159,9 +175,11 @@ void History::forEach(const Query& query, const std::function<void(const Json&)>
                                                   : Json();
     if (!text.is_string()) return;  // pruned meanwhile
     Json record = Json::parse(text.get_ref<const std::string&>());
-    record.emplace("kind", "container");  // the only kind that release 0.1.0 had, and never named
-    if (!waits) record["cursor"] = fmt::format("{}-{}", identity_, seq);
-    visit(record);
+    // Release 0.1.0 had only this kind, and never named it.
+    record.emplace(RUNSLOT_PATH(kind), Kind::container);
+    if (!waits && cursors == Cursors::given)
+      placeAt(record, kCursorPath) = fmt::format("{}-{}", identity_, seq);
+    visit(ListedRecord::stored(std::move(record)));
   };
   std::vector<std::int64_t> found;
   while (rows.step()) {
@@ -175,13 +193,8 @@ void History::forEach(const Query& query, const std::function<void(const Json&)>
 }
 
 Summaries History::summaries(const Query& query, GroupBy group, Order order) {
-  const std::string columns = fmt::format(
-      "run, at, job_id, {}, job_group, score_name, wall_seconds, suspended_seconds, cpus, "
-      "cpu_seconds, oom_kills, "
-      "memory_peak_bytes, memory_needed_bytes, memory_requested_bytes, score_hours, gpus, "
-      "gpu_busy_seconds, joules, self_test, placement, cause",
-      groupingOf(group));
-  return {select(columns, query, order == Order::by_key ? "ORDER BY run" : ""), group};
+  return {select(Summaries::columnsFor(group), query, order == Order::by_key ? "ORDER BY run" : ""),
+          group};
 }
 
 std::vector<Json> History::windows(const Query& query) {

@@ -5,7 +5,8 @@
 
 #include "core/ledger/ledger.h"
 #include "core/ledger/query.h"
-#include "core/usage/summary.h"
+#include "core/model/fields.h"
+#include "core/model/listed_record.h"
 
 namespace runslot {
 
@@ -20,7 +21,10 @@ inline constexpr std::string_view kParallelRun = "htcondor:parallel:";
 // Runs' summaries, one at a time.
 class Summaries {
  public:
-  Summaries(Statement rows, GroupBy group) : rows_(std::move(rows)), group_(group) {}
+  Summaries(Statement rows, GroupBy group);
+  // What the rows must have.
+  [[nodiscard]] static std::string columnsFor(GroupBy group);
+
   // Moves on to the next run. False at the end.
   bool step();
   [[nodiscard]] const Summary& current() const { return current_; }
@@ -28,6 +32,7 @@ class Summaries {
  private:
   Statement rows_;
   GroupBy group_;
+  std::vector<Field> fields_;
   Summary current_;
 };
 
@@ -36,8 +41,10 @@ class History {
  public:
   History(Database db, const std::vector<Entry>& waiting);
 
-  // In constant memory. Records that are in the ledger have a "cursor".
-  void forEach(const Query& query, const std::function<void(const Json&)>& visit);
+  using Visit = std::function<void(const ListedRecord&)>;
+  enum class Cursors { given, left_out };
+  // In constant memory. A record that still waits has no cursor.
+  void forEach(const Query& query, const Visit& visit, Cursors cursors = Cursors::given);
   enum class Order { any, by_key };
   [[nodiscard]] Summaries summaries(const Query& query, GroupBy group, Order order = Order::any);
   [[nodiscard]] std::vector<Json> windows(const Query& query);

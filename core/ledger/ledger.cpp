@@ -4,7 +4,6 @@
 #include "core/base/random.h"
 #include "core/ledger/format.h"
 #include "core/ledger/run_writer.h"
-#include "core/usage/delivery.h"
 
 namespace runslot {
 namespace {
@@ -12,30 +11,25 @@ namespace {
 // Sums over the ledger's whole life, which pruning does not lower.
 using Sums = std::map<std::string, double>;
 
-double numberAt(const Json& body, std::string_view path) {
-  return lookupAs<double>(body, path).value_or(0);
-}
-
-void addRun(Database& db, const Json& record, Sums& sums) {
-  if (!RunWriter(db, "main").add(lookup(record, "run"), record)) return;
-  const double active = numberAt(record, "wall_seconds") - numberAt(record, "suspended_seconds");
-  sums[fmt::format("runs:{}", record.value("status", ""))] += 1;
-  sums["cpu_seconds"] += numberAt(record, "cpu/seconds");
-  sums["granted_cpu_seconds"] += numberAt(record, "grant/cpus") * active;
-  if (numberAt(record, "grant/cpus") * active > 0)
-    sums["granted_runs_cpu_seconds"] += numberAt(record, "cpu/seconds");
-  sums["wall_seconds"] += numberAt(record, "wall_seconds");
-  sums["suspended_seconds"] += numberAt(record, "suspended_seconds");
-  sums["throttled_seconds"] += numberAt(record, "cpu/throttled_seconds");
-  sums["delivered_score_seconds"] += 3600 * numberAt(record, "score/hours");
-  if (active > 0 && lookup(record, "score/hours").is_null()) sums["runs_without_score"] += 1;
-  sums["gpu_seconds"] += static_cast<double>(lookup(record, "gpus").size()) * active;
-  sums["gpu_busy_seconds"] += gpuBusySecondsOf(record).value_or(0);
-  sums["joules"] += joulesOf(record).value_or(0);
-  sums["oom_kills"] += numberAt(record, "memory/oom_kills");
-  if (!lookup(record, "grant/fallback").is_null() || lookup(record, "grant/promoted") == true) {
-    sums["overflows"] += 1;
-  }
+void addRun(Database& db, const ListedRecord& record, Sums& sums) {
+  if (!RunWriter(db, "main").add(record.run, record)) return;
+  const double active = record.activeSeconds().value_or(0);
+  const double cpu_seconds = record.cpu.seconds.value_or(0);
+  const double granted = record.grant.cpus.value_or(0) * active;
+  sums[fmt::format("runs:{}", nameOf(record.status))] += 1;
+  sums["cpu_seconds"] += cpu_seconds;
+  sums["granted_cpu_seconds"] += granted;
+  if (granted > 0) sums["granted_runs_cpu_seconds"] += cpu_seconds;
+  sums["wall_seconds"] += record.wall_seconds.value_or(0);
+  sums["suspended_seconds"] += record.suspended_seconds.value_or(0);
+  sums["throttled_seconds"] += record.cpu.throttled_seconds.value_or(0);
+  sums["delivered_score_seconds"] += 3600 * record.score.hours.value_or(0);
+  if (active > 0 && !record.score.hours) sums["runs_without_score"] += 1;
+  sums["gpu_seconds"] += static_cast<double>(record.gpus.size()) * active;
+  sums["gpu_busy_seconds"] += record.gpuBusySeconds().value_or(0);
+  sums["joules"] += record.joules().value_or(0);
+  sums["oom_kills"] += static_cast<double>(record.memory.oom_kills.value_or(0));
+  if (record.grant.fallback || record.grant.promoted) sums["overflows"] += 1;
 }
 
 void addEvent(Database& db, const Entry& entry, Sums& sums) {
@@ -46,15 +40,15 @@ void addEvent(Database& db, const Entry& entry, Sums& sums) {
     sums[fmt::format("refused:{}", entry.body.value("reason", ""))] += 1;
   } else {
     sums["windows"] += 1;
-    sums["window_seconds"] += numberAt(entry.body, "seconds");
+    sums["window_seconds"] += lookupAs<double>(entry.body, "seconds").value_or(0);
   }
 }
 
 void addDelivery(Database& db, const Json& body) {
   db.run(
-      "UPDATE records SET json = json_set(json, '$.job.delivered', json(?)) "
+      "UPDATE records SET json = json_set(json, '$.' || ?, json(?)) "
       "WHERE seq = (SELECT seq FROM runs WHERE run = ?)",
-      {dump(lookup(body, "delivered")), lookup(body, "run")});
+      {RUNSLOT_PATH(job.delivered), dump(lookup(body, "delivered")), lookup(body, "run")});
 }
 
 // The time from which the age of records is reckoned. It follows the wall clock forwards, but at no
@@ -126,7 +120,7 @@ void writeEntries(Database& db, const std::vector<Entry>& entries, Nanos retenti
   Sums sums;
   for (const Entry& entry : entries) {
     switch (entry.kind) {
-      case EntryKind::run: addRun(db, entry.body, sums); break;
+      case EntryKind::run: addRun(db, ListedRecord::stored(entry.body), sums); break;
       case EntryKind::delivery: addDelivery(db, entry.body); break;
       default: addEvent(db, entry, sums);
     }

@@ -1,48 +1,15 @@
 #include "core/ledger/run_writer.h"
 
-#include "core/usage/delivery.h"
+#include "core/ledger/format.h"
 
 namespace runslot {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 30> kRunColumns{{
-    {"id", "id"},
-    {"uid", "uid"},
-    {"scheduler", "job/scheduler"},
-    {"job_id", "job/id"},
-    {"owner", "job/owner"},
-    {"slot", "job/slot"},
-    {"status", "status"},
-    {"exit_code", "exit_code"},
-    {"started", "started"},
-    {"wall_seconds", "wall_seconds"},
-    {"suspended_seconds", "suspended_seconds"},
-    {"cpus", "grant/cpus"},
-    {"cpu_seconds", "cpu/seconds"},
-    {"setup_seconds", "cpu/setup_seconds"},
-    {"efficiency", "cpu/efficiency"},
-    {"memory_peak_bytes", "memory/peak_bytes"},
-    {"oom_kills", "memory/oom_kills"},
-    {"verdict", "verdict"},
-    {"host", "host"},
-    {"kind", "kind"},
-    {"job_group", "job/group"},
-    {"self_test", "job/self_test"},
-    {"memory_anon_bytes", "memory/peak_anon_bytes"},
-    {"memory_requested_bytes", "memory/requested_bytes"},
-    {"memory_verdict", "memory/verdict"},
-    {"placement", "grant/placement"},
-    {"memory_needed_bytes", "memory/needed_bytes"},
-    {"cause", "cause"},
-    {"score_name", "score/name"},
-    {"score_hours", "score/hours"},
-}};
-
 std::string rowInsertion(std::string_view schema) {
-  std::string names = "seq, run, at, gpus, gpu_busy_seconds, joules";
-  std::string marks = "?, ?, ?, ?, ?, ?";
-  for (const auto& column : kRunColumns) {
-    names += fmt::format(", {}", column.first);
+  std::string names = "seq, run, at";
+  std::string marks = "?, ?, ?";
+  for (const Column& column : runColumns()) {
+    names += fmt::format(", {}", column.name);
     marks += ", ?";
   }
   return fmt::format("INSERT OR IGNORE INTO {}.runs ({}) VALUES ({})", schema, names, marks);
@@ -57,22 +24,20 @@ RunWriter::RunWriter(Database& db, std::string_view schema)
                                      "(coalesce(?, last_insert_rowid()), ?)",
                                      schema))) {}
 
-bool RunWriter::addRow(const Json& key, const Json& record, const Json& seq) {
-  const Json& ended = lookup(record, "ended");
-  std::vector<Json> values{seq,
-                           key,
-                           ended.is_null() ? lookup(record, "recorded") : ended,
-                           lookup(record, "gpus").size(),
-                           gpuBusySecondsOf(record),
-                           joulesOf(record)};
-  for (const auto& column : kRunColumns) values.push_back(lookup(record, column.second));
+bool RunWriter::addRow(std::string_view key, const ListedRecord& record, const Json& seq) {
+  std::vector<Json> values{seq, key, record.ended.value_or(record.recorded)};
+  // From the JSON, so that a field that the record's source does not have is NULL.
+  for (const Field& field : recordFields()) {
+    if (!field.column.name.empty()) values.push_back(valueAt(record.json(), field.path));
+  }
+  for (const DerivedColumn& derived : derivedColumns()) values.emplace_back(derived.of(record));
   row_.bind(values).step();
   return db_.changedRows() > 0;
 }
 
-bool RunWriter::add(const Json& key, const Json& record, const Json& seq) {
+bool RunWriter::add(std::string_view key, const ListedRecord& record, const Json& seq) {
   if (!addRow(key, record, seq)) return false;
-  record_.bind({seq, dump(record)}).step();
+  record_.bind({seq, dump(record.json())}).step();
   return true;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/ledger/sqlite.h"
+#include "core/model/listed_record.h"
 
 namespace runslot {
 
@@ -10,9 +11,9 @@ class RunWriter {
   RunWriter(Database& db, std::string_view schema);
 
   // False if a run with this key is there already. A null `seq` is the next one.
-  bool addRow(const Json& key, const Json& record, const Json& seq = {});
+  bool addRow(std::string_view key, const ListedRecord& record, const Json& seq = {});
   // The same, with the whole record too.
-  bool add(const Json& key, const Json& record, const Json& seq = {});
+  bool add(std::string_view key, const ListedRecord& record, const Json& seq = {});
 
  private:
   Database& db_;

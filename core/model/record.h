@@ -50,7 +50,7 @@ enum class GpuVerdict { fits, wasteful, idle };
 constexpr auto namesOf(GpuVerdict /*tag*/) { return nameList("fits", "wasteful", "idle"); }
 
 // What one run got and used. docs/record.md defines each field. What could not be measured is
-// absent.
+// absent. Each member has a line in the table in fields.cpp.
 struct Record {
   using Figure = std::optional<double>;
   using Count = std::optional<std::uint64_t>;
@@ -160,14 +160,15 @@ struct Record {
   [[nodiscard]] Figure activeSeconds() const {
     return wall_seconds ? Figure(*wall_seconds - suspended_seconds.value_or(0)) : std::nullopt;
   }
+  // Nothing unless it is known of each GPU.
+  [[nodiscard]] Figure gpuBusySeconds() const;
+  [[nodiscard]] Figure gpuEfficiency() const;
+  // With that of its GPUs, unless the meter of the whole node has counted that already.
+  [[nodiscard]] Figure joules() const;
 };
 RUNSLOT_JSON_DECLARE(Record);
-RUNSLOT_JSON_DECLARE(Record::Granted);
-RUNSLOT_JSON_DECLARE(Record::Advice);
 RUNSLOT_JSON_DECLARE(Record::GpuUse);
-
-// A record from a job's ad has null even for fields that a node always knows. These get their
-// defaults.
-[[nodiscard]] Record knownPartOf(Json record);
+void to_json(Json& out, const Record::Granted& from);
+void to_json(Json& out, const Record::Advice& from);
 
 }  // namespace runslot

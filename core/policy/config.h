@@ -6,6 +6,7 @@
 
 #include "core/model/policy.h"
 #include "core/model/request.h"
+#include "core/policy/setting.h"
 
 namespace runslot {
 
@@ -45,16 +46,6 @@ struct Config {
 
 // Whether any job could be in mode enforce.
 [[nodiscard]] bool enforcesAny(const Config& config);
-
-struct ConfigFile {
-  Path name;  // for messages
-  std::string text;
-
-  // A file with nothing in it but comments is an empty object.
-  [[nodiscard]] Json document() const;
-  // "FILE, line 3", for a setting such as "rules[0].mode".
-  [[nodiscard]] std::string placeOf(std::string_view setting) const;
-};
 
 // The main file, and then its drop-ins. Objects merge, rules append, and anything else replaces.
 using ConfigFiles = std::vector<ConfigFile>;

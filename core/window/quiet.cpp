@@ -38,11 +38,10 @@ Members membersOf(const StateDir& dir, const Window& window) {
   }
   attempt("read the usage of a window's jobs", [&] {
     openHistory(dir, window.ledger)
-        .forEach({.since = rfc3339(window.queued.since_epoch)}, [&](const Json& record) {
-          if (lookup(record, "window") != window.id) return;
-          members.cpu[record["run"]] =
-              fromSeconds(lookupAs<double>(record, "cpu/seconds").value_or(0) +
-                          lookupAs<double>(record, "cpu/setup_seconds").value_or(0));
+        .forEach({.since = rfc3339(window.queued.since_epoch)}, [&](const Record& record) {
+          if (record.window != window.id) return;
+          members.cpu[record.run] =
+              fromSeconds(record.cpu.seconds.value_or(0) + record.cpu.setup_seconds.value_or(0));
         });
   });
   return members;

@@ -3,9 +3,6 @@
 #include <functional>
 #include <map>
 
-#include "cli/reports/advice.h"
-#include "cli/text/chart.h"
-#include "cli/text/table.h"
 #include "cli/text/when.h"
 #include "core/base/error.h"
 #include "core/condor/ads.h"
@@ -22,8 +19,11 @@
 #include "core/policy/placement.h"
 #include "core/policy/request.h"
 #include "core/store/node_file.h"
-#include "core/usage/cluster.h"
 #include "core/usage/diagnosis.h"
+#include "reports/advice.h"
+#include "reports/cluster.h"
+#include "reports/one_run.h"
+#include "reports/text/table.h"
 #include "shim/command_line.h"
 #include "shim/update.h"
 
@@ -103,12 +103,11 @@ void jobText(std::string_view text) {
 void jobAd(std::string_view text) {
   JobAd ad;
   for (const auto line : split(text, '\n')) ad.takeLine(line);
-  Json record = recordOfAd(ad, 1'800'000'000s);
-  dropNulls(record);
+  const ListedRecord record = recordOfAd(ad, 1'800'000'000s);
   std::ignore = verdictSentences(record);
   std::ignore = submitLines(adviceIn(record));
   ClusterSummary().add(record);
-  std::ignore = drawTimeline(record, 80);
+  std::ignore = describeRun(ListedRecord::stored(record.json()), {});
 }
 
 void times(std::string_view text) {

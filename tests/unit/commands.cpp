@@ -1,5 +1,5 @@
-#include "cli/text/table.h"
 #include "cli/text/when.h"
+#include "reports/text/table.h"
 #include "shim/command_line.h"
 #include "shim/update.h"
 #include "tests/unit/helpers.h"

@@ -1,22 +1,22 @@
-#include "core/usage/forecast.h"
+#include "reports/forecast.h"
 
 #include "tests/unit/helpers.h"
 
 namespace runslot {
 namespace {
 
-Json runOf(const char* owner, double cpus, double cores) {
-  return {{"job", {{"id", fmt::format("{}.0", cores)}, {"owner", owner}}},
-          {"grant", {{"cpus", cpus}}},
-          {"wall_seconds", 3600},
-          {"cpu", {{"seconds", 3600 * cores}}}};
+Record runOf(const char* owner, double cpus, double cores) {
+  return {.job = {.id = fmt::format("{}.0", cores), .owner = owner},
+          .wall_seconds = 3600,
+          .grant = {.mode = Mode::observe, .cpus = cpus},
+          .cpu = {.seconds = 3600 * cores}};
 }
 
 TEST(Forecast, LetsNoIdleJobHideOneThatWouldBeSlowed) {
   Forecast forecast;
-  for (const Json& run :
+  for (const Record& run :
        {runOf("alice", 1, 2.93), runOf("alice", 8, 0), runOf("bob", 1, 1.01), runOf("eve", 0.5, 2)})
-    forecast.add(run);
+    forecast.add(ListedRecord(run));
   const std::vector<Json> rows = forecast.rows();
   EXPECT_EQ(rows[0]["placement"], "pinned");
   EXPECT_EQ(std::tie(rows[0]["runs"], rows[0]["slowed_runs"], rows[0]["worst_slowdown"],
@@ -31,29 +31,30 @@ TEST(Forecast, LetsNoIdleJobHideOneThatWouldBeSlowed) {
 }
 
 TEST(Forecast, SeesABurstThatTheAverageHides) {
-  Json run = runOf("alice", 2, 1.6);
-  run["timeline"] = {{"step_seconds", 1440},
-                     {"cores", {0, 0, 8}}};  // the last step is half as long
+  Record run = runOf("alice", 2, 1.6);
+  run.timeline = {1440, {0, 0, 8}};  // the last step is half as long
   Forecast forecast;
-  forecast.add(run);
+  forecast.add(ListedRecord(run));
   EXPECT_EQ(forecast.rows()[0]["worst_slowdown"], 1.6);
 }
 
 TEST(Forecast, SaysWhenItsRunsCannotBearIt) {
-  const auto caveats = [](int count, const Json& change) {
-    Json run = runOf("alice", 1, 1);
-    run["timeline"] = {{"step_seconds", 3600}, {"cores", {1}}};
-    run.merge_patch(change);
+  const auto caveats = [](int count, void (*change)(Record&)) {
+    Record run = runOf("alice", 1, 1);
+    run.timeline = {3600, {1}};
+    change(run);
     Forecast forecast;
-    while (count-- > 0) forecast.add(run);
+    while (count-- > 0) forecast.add(ListedRecord(run));
     return fmt::to_string(fmt::join(forecast.caveats(), "|"));
   };
-  EXPECT_EQ(caveats(100, Json::object()), "");
-  EXPECT_THAT(caveats(99, Json::object()), HasSubstr("too few"));
-  EXPECT_THAT(caveats(100, {{"grant", {{"placement", "backfill"}}}}), HasSubstr("too few"));
-  EXPECT_THAT(caveats(100, {{"wall_seconds", 59}}), HasSubstr("too short"));
-  EXPECT_THAT(caveats(100, {{"timeline", nullptr}}), HasSubstr("only an average"));
-  EXPECT_THAT(caveats(100, {{"grant", {{"mode", "enforce"}, {"placement", "pinned"}}}}),
+  EXPECT_EQ(caveats(100, [](Record&) {}), "");
+  EXPECT_THAT(caveats(99, [](Record&) {}), HasSubstr("too few"));
+  EXPECT_THAT(caveats(100, [](Record& run) { run.grant.placement = Placement::backfill; }),
+              HasSubstr("too few"));
+  EXPECT_THAT(caveats(100, [](Record& run) { run.wall_seconds = 59; }), HasSubstr("too short"));
+  EXPECT_THAT(caveats(100, [](Record& run) { run.timeline.reset(); }),
+              HasSubstr("only an average"));
+  EXPECT_THAT(caveats(100, [](Record& run) { run.grant.mode = Mode::enforce; }),
               HasSubstr("could not exceed"));
 }
 

@@ -1,17 +1,19 @@
 #include <random>
 
-#include "cli/reports/advice.h"
-#include "cli/reports/live_usage.h"
-#include "cli/reports/overview.h"
+#include "cli/live/live_usage.h"
 #include "cli/text/exposition.h"
 #include "core/condor/ads.h"
 #include "core/condor/apel.h"
 #include "core/condor/identity.h"
 #include "core/condor/packed_record.h"
 #include "core/condor/schedds.h"
-#include "core/usage/cluster.h"
 #include "core/usage/diagnosis.h"
 #include "core/usage/memory.h"
+#include "reports/advice.h"
+#include "reports/cluster.h"
+#include "reports/one_run.h"
+#include "reports/overview.h"
+#include "reports/totals_columns.h"
 #include "tests/unit/helpers.h"
 
 namespace runslot {
@@ -58,6 +60,29 @@ JobAd adOfLines(std::string_view lines, const std::optional<Record>& sent = {}) 
   return ad;
 }
 
+// The figures of a run that totals take.
+struct Figures {
+  Nanos ended{};
+  Figure wall_seconds, suspended_seconds, cpus, cpu_seconds;
+  Record::Count memory_needed_bytes, memory_requested_bytes;
+  Record::Text accounting_group;
+  Figure score_hours;
+  bool parallel = false;
+};
+
+Summary summaryOf(const Figures& run) {
+  return {.record = {.job = {.group = run.accounting_group},
+                     .wall_seconds = run.wall_seconds,
+                     .suspended_seconds = run.suspended_seconds,
+                     .grant = {.cpus = run.cpus},
+                     .cpu = {.seconds = run.cpu_seconds},
+                     .memory = {.requested_bytes = run.memory_requested_bytes,
+                                .needed_bytes = run.memory_needed_bytes},
+                     .score = {.hours = run.score_hours}},
+          .ended = rfc3339(run.ended),
+          .parallel = run.parallel};
+}
+
 Json recordOfLines(std::string_view lines, const std::optional<Record>& sent = {}) {
   return recordOfAd(adOfLines(lines, sent), 2000s);
 }
@@ -89,6 +114,41 @@ TEST(Advice, AJobThatWasKilledForMemoryWasNotIdleAndKeepsItsCpus) {
   EXPECT_THAT(submitLines(record.advice), ElementsAre("request_cpus = 8", "request_memory = 550M"));
 }
 
+TEST(Advice, ABriefRunIsNotToldToShrink) {
+  Record record = endedRecord();
+  record.wall_seconds = record.cpu.seconds = 0.5;
+  diagnose(record);
+  EXPECT_THAT(verdictSentences(record), testing::Each(HasSubstr("too short a run to advise less")));
+  EXPECT_THAT(submitLines(record.advice), ElementsAre("request_cpus = 8", "request_memory = 1G"));
+}
+
+TEST(OneRun, SaysNothingThatOnlyANodeCouldKnow) {
+  const std::string condors = describeRun(recordOfAd(adOfLines(""), 2000s), {});
+  EXPECT_THAT(condors, testing::StartsWith("Run        on node.test\n"));
+  EXPECT_THAT(condors, HasSubstr("\nGrant      CPUs 2\n"));
+  EXPECT_THAT(describeRun(recordOfAd(adOfLines("", endedRecord()), 2000s), {}),
+              HasSubstr("CPUs 8, pinned"));
+}
+
+TEST(ClassAd, AFileAndAListingGiveAStringAsHTCondorReadsIt) {
+  const std::map<std::string, std::optional<std::string>> cases{
+      {R"("plain")", "plain"},
+      {R"("")", ""},
+      {R"("a = b")", "a = b"},
+      {R"("say \"hi\"")", R"(say "hi")"},
+      {R"("a\nb\\c")", R"(a\nb\\c)"},
+      {R"("a\\"b")", R"(a\"b)"},
+      {R"("ends with \")", R"(ends with \)"},
+      {R"("a" + "b")", std::nullopt},
+      {R"("unfinished)", std::nullopt},
+      {"5", std::nullopt}};
+  for (const auto& [written, text] : cases) {
+    const std::string lines = fmt::format("Owner = \"earlier\"\n OWNER={} \r\nOwners = 1", written);
+    EXPECT_EQ(adOfLines(lines).text(JobAttribute::owner), text) << written;
+    EXPECT_EQ(adValue(lines, "Owner"), text.value_or(written));
+  }
+}
+
 TEST(Advice, ARecordOfAnEarlierReleaseIsNotToldToShrink) {
   Record record = endedRecord();
   record.advice = {};
@@ -106,14 +166,14 @@ TEST(Cluster, GivesQuantilesOutliersAndTheLargestAdvice) {
     record.job.id = fmt::format("14.{}", job);
     record.wall_seconds = job == 7 ? 1e5 : static_cast<double>(100 + job);
     record.advice.memory_bytes = job % 500 * kMiB;
-    cluster.add(record);
+    cluster.add(ListedRecord(record));
   }
   const Json wall = cluster.toJson()["figures"]["wall_seconds"];
   EXPECT_NEAR(wall["median"], 602.5, 1.5);
   EXPECT_NEAR(wall["p95"], 1053.5, 2.5);
   EXPECT_EQ(wall["outliers"], Json::parse(R"([{"job": "14.7", "value": 1e5}])"));
   EXPECT_EQ(cluster.toJson()["advice"]["memory_bytes"], 499 * kMiB);
-  cluster.add(recordOfLines(""));
+  cluster.add(recordOfAd(adOfLines(""), 2000s));
   EXPECT_EQ(cluster.toJson()["advice"], Json(Record::Advice{2, 1024 * kMiB}));
   EXPECT_EQ(cluster.toJson()["counts"], Json({{"complete", 1000}, {"measured_by_htcondor", 1}}));
 }
@@ -149,18 +209,20 @@ TEST(PackedRecord, WhatWeCannotHavePackedIsNoRecord) {
 }
 
 TEST(JobAd, GivesTheWholeRecordThatAnEarlierReleasePacked) {
-  const Path release = RUNSLOT_TEST_DATA "/releases/0.2.0";
-  const std::string lines = readFile(release / "job.ad");
-  const std::string records = readFile(release / "records.jsonl");
-  JobAd ad;
-  for (const auto line : split(lines, '\n')) ad.takeLine(line);
-  Json stored = Json::parse(split(records, '\n').at(1));
-  for (const char* part : {"job", "host"}) stored.erase(part);
-  Json record = recordOfAd(ad, 0s);
-  dropNulls(record);
-  Json with_stored = record;
-  with_stored.merge_patch(stored);
-  EXPECT_EQ(with_stored, record);
+  for (const char* number : {"0.2.0", "0.3.0"}) {
+    const Path release = Path(RUNSLOT_TEST_DATA "/releases") / number;
+    const std::string lines = readFile(release / "job.ad");
+    const std::string records = readFile(release / "records.jsonl");
+    JobAd ad;
+    for (const auto line : split(lines, '\n')) ad.takeLine(line);
+    Json stored = Json::parse(split(records, '\n').at(1));
+    for (const char* part : {"job", "host", "counters"}) stored.erase(part);
+    Json record = recordOfAd(ad, 0s);
+    dropNulls(record);
+    Json with_stored = record;
+    with_stored.merge_patch(stored);
+    EXPECT_EQ(with_stored, record) << number;
+  }
 }
 
 TEST(JobAd, GivesOurRecordWithTheAdsNames) {
@@ -238,19 +300,19 @@ TEST(JobAd, NoRunOfAParallelJobHasAnEfficiency) {
                 endedRecord()),
       {}, 2000s);
   ASSERT_EQ(runs.size(), 2);
-  for (const Json& run : runs) {
-    EXPECT_GT(run["cpu"]["seconds"], 0);
-    EXPECT_EQ(run["cpu"]["average"], nullptr);
-    EXPECT_EQ(run["cpu"]["efficiency"], nullptr);
-    EXPECT_EQ(run["job"]["parallel"], true);
+  for (const ListedRecord& run : runs) {
+    EXPECT_GT(run.cpu.seconds, 0);
+    EXPECT_EQ(run.cpu.average, std::nullopt);
+    EXPECT_EQ(run.cpu.efficiency, std::nullopt);
+    EXPECT_EQ(run.ad().value().parallel, true);
   }
 }
 
 TEST(Totals, AParallelRunIsBilledAndNotJudged) {
   UsageTotals totals;
-  totals.add({.wall_seconds = 3600, .cpus = 2, .cpu_seconds = 5400});
-  totals.add({.wall_seconds = 3600, .cpus = 64, .cpu_seconds = 3600, .parallel = true});
-  EXPECT_EQ(totals.cpu_seconds, 9000);
+  totals.add(summaryOf({.wall_seconds = 3600, .cpus = 2, .cpu_seconds = 5400}));
+  totals.add(summaryOf({.wall_seconds = 3600, .cpus = 64, .cpu_seconds = 3600, .parallel = true}));
+  EXPECT_EQ(totals.sums.cpu.seconds, 9000);
   EXPECT_EQ(totals.granted_cpu_seconds, 66 * 3600);
   EXPECT_EQ(totals.efficiency(), 0.75);
   EXPECT_EQ(totals.wasted_core_hours, 0.5);
@@ -266,7 +328,8 @@ TEST(JobAd, CountsEachRunOnceWithTheEpochHistoryOrWithout) {
       adOfLines("NumShadowStarts = 2\nJobStatus = 2\nEpochWriteDate = 1110", endedRecord());
   const auto secondsOf = [&](const std::vector<JobAd>& epochs) {
     std::vector<double> seconds;
-    for (const Json& run : runsOfJob(ad, epochs, 2000s)) seconds.push_back(run["cpu"]["seconds"]);
+    for (const Record& run : runsOfJob(ad, epochs, 2000s))
+      seconds.push_back(run.cpu.seconds.value());
     return seconds;
   };
   EXPECT_THAT(secondsOf({}), ElementsAre(60, 100));
@@ -331,15 +394,15 @@ TEST(Pool, TheGroupLacksTheUser) {
 
 TEST(Totals, RankByAnyColumnAndCountEachFigureWhereItIsKnown) {
   GroupTotals groups;
-  groups["a"].add({.wall_seconds = 3600,
-                   .cpus = 8,
-                   .cpu_seconds = 3600,
-                   .memory_needed_bytes = 1 << 28,
-                   .memory_requested_bytes = 1 << 30});
-  groups["a"].add({.wall_seconds = 3600, .cpu_seconds = 9000});
+  groups["a"].add(summaryOf({.wall_seconds = 3600,
+                             .cpus = 8,
+                             .cpu_seconds = 3600,
+                             .memory_needed_bytes = 1 << 28,
+                             .memory_requested_bytes = 1 << 30}));
+  groups["a"].add(summaryOf({.wall_seconds = 3600, .cpu_seconds = 9000}));
   groups["b"].add(
-      {.wall_seconds = 7200, .suspended_seconds = 3600, .cpus = 1, .cpu_seconds = 7200});
-  groups["b"].add({.wall_seconds = 3600, .cpus = 1, .cpu_seconds = 0});
+      summaryOf({.wall_seconds = 7200, .suspended_seconds = 3600, .cpus = 1, .cpu_seconds = 7200}));
+  groups["b"].add(summaryOf({.wall_seconds = 3600, .cpus = 1, .cpu_seconds = 0}));
   groups[std::nullopt].add({});
   const auto rows =
       ranked(groups, "owner", {.sort = SortBy::wasted_cpu, .reverse = true, .limit = 2});
@@ -355,36 +418,36 @@ TEST(Totals, RankByAnyColumnAndCountEachFigureWhereItIsKnown) {
 TEST(Overview, KeepsTheTenLargestWasters) {
   Overview overview;
   for (int run = 0; run < 100; ++run)
-    overview.add({.ended = rfc3339(run * 1h + 30min),
-                  .wall_seconds = 100,
-                  .cpus = 1,
-                  .cpu_seconds = run * 37 % 100});
+    overview.add(summaryOf({.ended = run * 1h + 30min,
+                            .wall_seconds = 100,
+                            .cpus = 1,
+                            .cpu_seconds = run * 37 % 100}));
   std::vector<Figure> used;
-  for (const auto& waster : overview.cpu_wasters) used.push_back(waster.run.cpu_seconds);
+  for (const auto& waster : overview.cpu_wasters) used.push_back(waster.totals.sums.cpu.seconds);
   EXPECT_THAT(used, ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9));
   EXPECT_EQ(overview.cpu_spread, (Overview::Spread{10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 0}));
   Overview greedy;
   for (const double cores : {1.01, 2.93})
-    greedy.add({.ended = rfc3339(1h), .wall_seconds = 1, .cpus = 1, .cpu_seconds = cores});
+    greedy.add(summaryOf({.ended = 1h, .wall_seconds = 1, .cpus = 1, .cpu_seconds = cores}));
   EXPECT_EQ(greedy.cpu_spread, (Overview::Spread{0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1}));
   EXPECT_EQ(overview.days.size(), 5U);
 }
 
 TEST(Overview, CountsALongRunOnTheDaysAndInThePeriodsInWhichItRan) {
   Overview overview{.period = {10 * 24h, 20 * 24h}, .period_before = {{0h, 10 * 24h}}};
-  overview.add({.ended = rfc3339(11 * 24h + 12h),
-                .wall_seconds = 48 * 3600,
-                .accounting_group = "cms",
-                .score_hours = 480});
-  overview.add({.ended = rfc3339(21 * 24h),
-                .wall_seconds = 48 * 3600,
-                .accounting_group = "cms",
-                .score_hours = 48});
+  overview.add(summaryOf({.ended = 11 * 24h + 12h,
+                          .wall_seconds = 48 * 3600,
+                          .accounting_group = "cms",
+                          .score_hours = 480}));
+  overview.add(summaryOf({.ended = 21 * 24h,
+                          .wall_seconds = 48 * 3600,
+                          .accounting_group = "cms",
+                          .score_hours = 48}));
   std::map<std::int64_t, Figure> days;
-  for (const auto& [day, totals] : overview.days) days[day] = totals.score_hours;
+  for (const auto& [day, totals] : overview.days) days[day] = totals.scoreHours();
   EXPECT_EQ(days, (decltype(days){{10, 240}, {11, 120}, {19, 24}}));
-  EXPECT_EQ(overview.delivered["cms"].score_hours, 384);
-  EXPECT_EQ(overview.delivered_before["cms"].score_hours, 120);
+  EXPECT_EQ(overview.delivered["cms"].scoreHours(), 384);
+  EXPECT_EQ(overview.delivered_before["cms"].scoreHours(), 120);
 }
 
 TEST(Metrics, LabelsAreCappedAndLoseNoJob) {

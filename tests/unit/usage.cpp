@@ -110,7 +110,7 @@ TEST(Ledger, TakesARecordOnceWhetherItWaitsOrNot) {
   writeEntries(db, {entryFor("a")});
   History history(std::move(db), {entryFor("a"), entryFor("b")});
   Strings keys;
-  history.forEach({}, [&](const Json& record) { keys.push_back(record["run"]); });
+  history.forEach({}, [&](const Record& record) { keys.push_back(record.run); });
   EXPECT_EQ(keys, (Strings{"a", "b"}));
   EXPECT_EQ(history.lifetimeSums()["cpu_seconds"], 1);
 }

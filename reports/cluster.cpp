@@ -1,0 +1,174 @@
+#include "reports/cluster.h"
+
+#include "core/usage/diagnosis.h"
+#include "reports/advice.h"
+#include "reports/text/figures.h"
+#include "reports/text/table.h"
+
+namespace runslot {
+namespace {
+
+constexpr std::size_t kMostOutliers = 3;
+
+void widen(Record::Advice& largest, const Record::Advice& other) {
+  largest = {std::max(largest.cpus, other.cpus),
+             std::max(largest.memory_bytes, other.memory_bytes)};
+}
+
+// The figures whose distributions are kept.
+struct ClusterFigure {
+  const char* name;
+  const char* label;
+  std::string (*format)(const Json&);
+  Figure (*of)(const Record&);
+};
+constexpr std::array<ClusterFigure, 5> kClusterFigures{{
+    {"wall_seconds", "Wall time", asDuration, [](const Record& run) { return run.wall_seconds; }},
+    {"cpu_average", "CPUs used", asCores, [](const Record& run) { return run.cpu.average; }},
+    {"cpu_demand", "CPUs wanted", asCores, [](const Record& run) { return run.cpu.demand; }},
+    {"memory_needed_bytes", "Memory needed", asBytes,
+     [](const Record& run) { return Figure(run.memory.needed_bytes); }},
+    {"memory_peak_bytes", "Memory peak", asBytes,
+     [](const Record& run) { return Figure(run.memory.peak_bytes); }},
+}};
+
+// Each run is counted under the first of these that holds.
+const char* standingOf(const ListedRecord& record) {
+  const auto state = record.ad() ? record.ad()->state : std::nullopt;
+  if (state == QueueState::idle) return "waiting";
+  if (record.status == Status::running) return "running";
+  if (state == QueueState::held) return "held";
+  if (record.isMeasuredByCondor()) return "measured_by_htcondor";
+  if (!record.memory.needed_bytes && !record.memory.need_unknown) return "of_earlier_releases";
+  return !doubtOf(record) ? "complete" : doubtOf(record) == Doubt::brief ? "brief" : "failed";
+}
+
+}  // namespace
+
+void Distribution::add(const Figure& value, const std::string& job) {
+  if (!value) return;
+  ++count_;
+  Bin& bin = bins_[static_cast<int>(std::floor(200 * std::log(std::max(*value, 1e-3))))];
+  bin = {bin.count + 1, std::max(bin.largest, *value)};
+  largest_.insert(std::find_if(largest_.begin(), largest_.end(),
+                               [&](const Outlier& other) { return *value > other.value; }),
+                  {job, *value});
+  if (largest_.size() > kMostOutliers) largest_.pop_back();
+}
+
+Figure Distribution::quantile(double share) const {
+  std::int64_t below = 0;
+  for (const auto& bin : bins_) {
+    below += bin.second.count;
+    if (static_cast<double>(below) >= share * static_cast<double>(count_))
+      return bin.second.largest;
+  }
+  return std::nullopt;
+}
+
+std::vector<Distribution::Outlier> Distribution::outliers() const {
+  std::vector<Outlier> found = largest_;
+  std::erase_if(found, [median = quantile(0.5)](const Outlier& each) {
+    return each.value <= std::max(2 * *median, 0.5);
+  });
+  return found;
+}
+
+void ClusterSummary::add(const ListedRecord& record) {
+  const std::string standing = standingOf(record);
+  if (record.job.owner) owner_ = record.job.owner;
+  ++counts_[standing];
+  widen(request_, {record.requestedCpus(), record.memory.requested_bytes});
+  widen(advice_, adviceIn(record));
+  if (standing == "complete") widen(advice_of_complete_, record.advice);
+  if (record.status == Status::running) return;
+  if (record.cause) ++causes_[std::string(nameOf(*record.cause))];
+  const std::string job = record.job.id.value_or("");
+  for (const ClusterFigure& figure : kClusterFigures)
+    figures_[figure.name].add(figure.of(record), job);
+}
+
+std::int64_t ClusterSummary::runs() const {
+  std::int64_t runs = 0;
+  for (const auto& count : counts_) runs += count.second;
+  return runs;
+}
+
+Json ClusterSummary::toJson() const {
+  Json figures = Json::object();
+  for (const auto& [name, values] : figures_) {
+    Json outliers = Json::array();
+    for (const auto& [job, value] : values.outliers())
+      outliers.push_back({{"job", job}, {"value", value}});
+    figures[name] = {{"median", values.quantile(0.5)},
+                     {"p95", values.quantile(0.95)},
+                     {"largest", values.quantile(1)},
+                     {"outliers", outliers}};
+  }
+  return {{"owner", owner_},   {"runs", runs()},
+          {"counts", counts_}, {"figures", figures},
+          {"causes", causes_}, {"request", request_},
+          {"advice", advice_}, {"advice_of_complete", advice_of_complete_}};
+}
+
+std::string ClusterSummary::countsLine() const {
+  Strings parts;
+  for (const auto& [name, words] :
+       {std::pair{"complete", "ran to the end"},
+        {"running", "still running"},
+        {"waiting", "still waiting"},
+        {"held", "held"},
+        {"failed", "failed or cut short"},
+        {"brief", "too short to judge"},
+        {"measured_by_htcondor", "without runslot, so with HTCondor's own figures"},
+        {"of_earlier_releases", "from an earlier release of runslot"}}) {
+    if (counts_.contains(name))
+      parts.push_back(fmt::format("{} {}", asCount(counts_.at(name)), words));
+  }
+  return fmt::format("{}: {}.\n", counted(static_cast<double>(runs()), "run"),
+                     fmt::join(parts, "; "));
+}
+
+std::string ClusterSummary::figuresTable() const {
+  Table table({"", ">MEDIAN", ">95%", ">LARGEST", "OUTLIERS"});
+  for (const auto& [name, label, format, of] : kClusterFigures) {
+    if (!figures_.contains(name) || !figures_.at(name).quantile(0.5)) continue;
+    const Distribution& values = figures_.at(name);
+    Strings outliers;
+    for (const auto& [job, value] : values.outliers())
+      outliers.push_back(fmt::format("{} ({})", asText(job), format(value)));
+    table.add({label, format(values.quantile(0.5)), format(values.quantile(0.95)),
+               format(values.quantile(1)),
+               outliers.empty() ? "-" : fmt::to_string(fmt::join(outliers, ", "))});
+  }
+  return table.rows() > 0 ? '\n' + table.toString() : "";
+}
+
+std::string ClusterSummary::causesTable() const {
+  std::vector<std::pair<std::string, std::int64_t>> ranked(causes_.begin(), causes_.end());
+  std::stable_sort(ranked.begin(), ranked.end(),
+                   [](const auto& one, const auto& other) { return one.second > other.second; });
+  Table table({">RUNS", "CAUSE", ""});
+  for (const auto& [name, count] : ranked)
+    table.add({asCount(count), name, std::string(explanationOf(*fromName<Cause>(name)))});
+  return table.rows() > 0 ? '\n' + table.toString() : "";
+}
+
+std::string ClusterSummary::toString(std::string_view number, std::string_view source,
+                                     const Screen& screen) const {
+  const std::string heading =
+      fmt::format("Cluster {}{}, from {}", number, owner_ ? " of " + *owner_ : "", source);
+  std::string text = screen.painted(printable(heading), "1") + '\n' + countsLine() +
+                     figuresTable() + causesTable();
+  const Strings for_all = submitLines(advice_);
+  if (for_all.empty()) return text;
+  text += fmt::format("\nIt was submitted with {}.\n{}\n  {}\n",
+                      fmt::join(submitLines(request_), " and "),
+                      screen.painted("This request is safe for all of these runs:", "1"),
+                      fmt::join(for_all, "\n  "));
+  if (const Strings less = submitLines(advice_of_complete_); !less.empty() && less != for_all)
+    text += fmt::format("Those that ran to the end would do with {}.\n", fmt::join(less, " and "));
+  return text;
+}
+
+}  // namespace runslot
