@@ -43,16 +43,18 @@ def test_our_error_is_dockers_error(docker):
 @pytest.mark.slow
 def test_stats_and_oom_are_as_without_us(docker):
     for runtime in "runc", "runslot":
-        hog = docker.start(f"--runtime={runtime} -m 32m --memory-swap 32m",
-                           "allocate 8 cpus await /share/go allocate 300")
+        hog = docker.start(f"--runtime={runtime} -m 32m --memory-swap 32m", "allocate 8 hold")
         until(lambda: docker("logs", hog).stdout)
         stats = json.loads(docker("stats", "--no-stream", "--format", "{{json .}}", hog).stdout)
         peak = memory_peak_in(cgroups_of(docker.state(hog)["Pid"])["" if V2 else "memory"])
         assert stats["MemUsage"].endswith("/ 32MiB")
         assert 25 <= float(stats["MemPerc"][:-1]) <= round(100 * peak / (32 << 20), 2)
-        (docker.node.share / "go").touch()
+        # Docker misses an OOM kill if it learns of the container's exit first, so the victim is a second process.
+        assert docker("exec", hog, "job", "allocate", 300, check=False).returncode == 137
+        until(lambda: docker("events", "--since=1", f"--until={time.time()}", f"--filter=container={hog}",
+                             "--filter=event=oom").stdout)
+        docker("kill", hog)
         assert docker("wait", hog).stdout == "137\n" and docker.state(hog)["OOMKilled"]
-        (docker.node.share / "go").unlink()
     assert docker.node.record(hog)["memory"]["oom_kills"] == 1
 
 
