@@ -6,7 +6,7 @@
 #include "core/kinds/container/container.h"
 #include "core/kinds/container/perf.h"
 #include "core/kinds/container/rewrite.h"
-#include "core/policy/config.h"
+#include "core/policy/config_files.h"
 #include "core/policy/placement.h"
 
 namespace runslot {

@@ -32,7 +32,7 @@ Value sumOf(std::string_view path) {
   return sumOf(summed.at(static_cast<std::size_t>(field - summed.begin())));
 }
 
-Json scoreName(const UsageTotals& totals) {
+Json commonScoreName(const UsageTotals& totals) {
   return totals.mixes_scores ? std::nullopt : totals.score_name;
 }
 
@@ -60,7 +60,7 @@ std::vector<TotalsColumn> makeColumns() {
       {"backfill_runs", exactly(&Totals::backfill_runs)},
       {"backfill_cpu_seconds", roundedTo(1e6, &Totals::backfill_cpu_seconds), {},
        11, ">SUM\nBACK-\nFILL", asDuration},
-      {"score_name", scoreName},
+      {"score_name", commonScoreName},
       {"score_hours", roundedTo(1e8, &Totals::scoreHours), SortBy::score,
        12, ">SUM\nSCORE-H", asHours},
       {"runs_without_score", exactly(&Totals::runs_without_score)},

@@ -5,8 +5,8 @@
 #include "core/model/summary.h"
 
 // Where a member of Record is in the JSON, such as "cpu.seconds". A misspelt one does not compile.
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define RUNSLOT_PATH(member) (static_cast<void>(sizeof(Record{}.member)), std::string_view(#member))
+#define RUNSLOT_PATH(member) \
+  (static_cast<void>(std::type_identity<decltype(Record{}.member)>{}), std::string_view(#member))
 
 // The table of the record's fields, which is in fields.cpp. The JSON, the CSV, the ledger's
 // columns, the totals and the job's ad are made from it, and a unit test holds the schema and the

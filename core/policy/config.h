@@ -6,7 +6,6 @@
 
 #include "core/model/policy.h"
 #include "core/model/request.h"
-#include "core/policy/setting.h"
 
 namespace runslot {
 
@@ -46,16 +45,5 @@ struct Config {
 
 // Whether any job could be in mode enforce.
 [[nodiscard]] bool enforcesAny(const Config& config);
-
-// The main file, and then its drop-ins. Objects merge, rules append, and anything else replaces.
-using ConfigFiles = std::vector<ConfigFile>;
-
-[[nodiscard]] Config parseConfig(const ConfigFiles& files);
-
-// The keys of a broken config that can still be read, over the defaults.
-[[nodiscard]] Config salvageConfig(const ConfigFiles& files);
-
-// The files as one object, but for their rules.
-[[nodiscard]] Json mergedSettings(const ConfigFiles& files);
 
 }  // namespace runslot

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/policy/config.h"
+#include "core/policy/setting.h"
 
 // The table of the config's keys. Parsing, `config show` and the rules' overrides are made from it,
 // and a unit test holds the schema, the packaged config and the docs to it.

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "core/policy/config.h"
+#include "core/policy/config_files.h"
 
 namespace runslot {
 

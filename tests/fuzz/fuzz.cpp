@@ -14,7 +14,7 @@
 #include "core/kinds/container/cgroups_path.h"
 #include "core/kinds/container/container.h"
 #include "core/kinds/container/rewrite.h"
-#include "core/policy/config.h"
+#include "core/policy/config_files.h"
 #include "core/policy/job_gpus.h"
 #include "core/policy/placement.h"
 #include "core/policy/request.h"

@@ -6,6 +6,7 @@
 #include "core/kernel/envelope.h"
 #include "core/kinds/plain/plain_policy.h"
 #include "core/kinds/plain/trust.h"
+#include "core/policy/config_files.h"
 #include "tests/unit/helpers.h"
 
 namespace runslot {

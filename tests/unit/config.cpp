@@ -1,6 +1,5 @@
-#include "core/policy/config.h"
-
 #include "core/kinds/container/container.h"
+#include "core/policy/config_files.h"
 #include "core/policy/request.h"
 #include "tests/unit/helpers.h"
 

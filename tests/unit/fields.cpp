@@ -7,6 +7,7 @@
 #include "core/condor/job_ad.h"
 #include "core/ledger/format.h"
 #include "core/ledger/history.h"
+#include "core/policy/config_files.h"
 #include "core/policy/config_keys.h"
 #include "reports/totals_columns.h"
 #include "tests/unit/helpers.h"
