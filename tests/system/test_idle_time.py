@@ -6,11 +6,12 @@ import contextlib
 import fcntl
 import json
 import os
+import signal
 import subprocess
 
 import pytest
 
-from harness.machine import CPUS, HELPERS, SYSTEMD, cpu_list, cpu_set, favoured, kill, read, run, until
+from harness.machine import CPUS, HELPERS, SYSTEMD, V2, cgroups_of, cpu_list, cpu_set, favoured, kill, read, run, until
 
 BACKFILL = ["RUNSLOT_BACKFILL=1"]
 BOTH = set(CPUS[:2])
@@ -58,7 +59,13 @@ def a_loan(node):
         with favoured(node.parent):
             borrower.release()
             until(loan_stands)
+        # Nobody measures it now, and a spinner slows an emulated machine.
+        workers = read(cgroups_of(borrower.pid)["" if V2 else "cpu"] / "cgroup.procs").split()
+        for pid in workers:
+            kill(int(pid), signal.SIGSTOP)
         yield lender, borrower
+        for pid in workers:
+            kill(int(pid), signal.SIGCONT)
 
 
 @pytest.mark.everywhere

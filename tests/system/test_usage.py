@@ -23,6 +23,8 @@ class Bracket:
 
     def __init__(self, job):
         self.job = job
+        if job.node.systemd and not V2:  # there, a slice loses its counter with its last container
+            job.node.start(bare=True)
         self.cpu_before, self.began = job.node.parent.cpu_seconds(), uptime()
         job.start().begun()
 
