@@ -1,4 +1,4 @@
-"""Traces, and what advice needs of a real kernel. tests/unit/replays.cpp checks the advice and the causes themselves."""
+"""Traces, and what advice needs of a real kernel. tests/unit/replays.cpp checks the advice and the causes."""
 import shutil
 
 import pytest
