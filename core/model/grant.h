@@ -23,9 +23,11 @@ struct Grant {
   bool given_is_request = false;
   bool whole_cores = false;
   bool cap = false;
-  bool observed = false;  // it is placed on paper only
+  bool takes_siblings = false;  // as backfill, also the unowned threads of cores with an owner
+  bool observed = false;        // it is placed on paper only
   bool in_window = false;
   Strings gpus;            // by address
+  CpuSet memory_nodes;     // empty is all
   std::size_t family = 0;  // a hash of its parent cgroup, since weights act only among siblings
 
   std::int64_t granted_milli = 0;

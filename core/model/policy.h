@@ -32,6 +32,7 @@ struct Policy {
   Placement placement = Placement::pinned;
   bool cap = false;
   bool whole_cores = false;
+  bool backfill_siblings = false;
   WhenFull when_full = WhenFull::share;
   PerfMode perf_default = PerfMode::deny;
   std::vector<PerfMode> perf_allow;

@@ -20,7 +20,8 @@ Resources Resources::updatedBy(const Resources& update) const {
           newest(memory_limit_bytes, update.memory_limit_bytes),
           {newest(real_time.runtime_usec, update.real_time.runtime_usec),
            newest(real_time.period_usec, update.real_time.period_usec)},
-          needs_mirror || update.needs_mirror};
+          needs_mirror || update.needs_mirror,
+          newest(memory_nodes, update.memory_nodes)};
 }
 
 std::string newKey() {
@@ -37,6 +38,6 @@ Nanos ageOfKey(std::string_view key) {
 RUNSLOT_JSON_DEFINE(Job, scheduler, id, owner, slot, global_id, group, memory_bytes,
                     in_backfill_slot);
 RUNSLOT_JSON_DEFINE(Resources, shares, quota_usec, period_usec, cpuset, memory_limit_bytes,
-                    real_time, needs_mirror);
+                    real_time, needs_mirror, memory_nodes);
 
 }  // namespace runslot

@@ -51,6 +51,8 @@ struct Resources {
   RealTime real_time;
   bool needs_mirror = false;  // it has settings that act only when the envelope has them too
 
+  CpuSet memory_nodes;  // the NUMA nodes that its memory comes from
+
   [[nodiscard]] Quota quota() const {
     return {std::max<std::int64_t>(quota_usec, 0),
             period_usec > 0 ? period_usec : Quota{}.period_usec};

@@ -46,10 +46,19 @@ void forEachSmallestGroup(std::vector<Room<Domain>> rooms, int count, Visit visi
   }
 }
 
+// Each idle GPU wants the room of a large job beside it. With SMT that room is never more than the
+// cores' further threads, or jobs would double up on cores elsewhere while these stay idle.
+int roomForGpus(const NumaNode& node, int idle_gpus) {
+  int further_threads = node.cpus.size();
+  for (const CacheDomain& cache : node.caches)
+    further_threads -= static_cast<int>(cache.cores.size());
+  return std::min(idle_gpus * kLargeJob, further_threads > 0 ? further_threads : CpuSet::kLimit);
+}
+
 // Of a group of NUMA nodes. Lower is better, in the order of the members.
 struct Cost {
-  int far_cpus = 0;        // away from its own GPUs
-  int gpus_hindered = 0;   // each idle GPU wants the room of a large job
+  int far_cpus = 0;        // away from its memory or its GPUs
+  int gpus_hindered = 0;   // idle ones, whose room it takes
   bool displaces = false;  // a small job takes the room of a large one
   int lacking_cores = 0;   // its CPUs that get no idle core
   bool beside_idle_gpu = false;
@@ -136,12 +145,12 @@ class Allocator {
       const NumaNode& node = *each.domain;
       cost.lacking_cores = std::max(cost.lacking_cores - idleIn(node), 0);
       const int left = &node == &first ? room - count_ : 0;
-      if (!wishes_.near_gpus.empty() && !node.cpus.intersects(wishes_.near_gpus))
+      if (!wishes_.near.empty() && !node.cpus.intersects(wishes_.near))
         cost.far_cpus += each.free - left;
       const auto idle_gpus = std::count(gpus.begin(), gpus.end(), node.id);
       cost.beside_idle_gpu = cost.beside_idle_gpu || idle_gpus > 0;
       // A scheduler hands out its first idle GPU, so the room of the last is the least loss.
-      if (left < idle_gpus * kLargeJob) {
+      if (left < roomForGpus(node, static_cast<int>(idle_gpus))) {
         cost.gpus_hindered += static_cast<int>(
             std::count_if(gpus.begin(), gpus.end(), [&](int id) { return id >= node.id; }));
       }
@@ -212,9 +221,9 @@ class Allocator {
 std::optional<CpuSet> pickCpus(const Topology& topology, const CpuSet& free, int count,
                                const Wishes& wishes) {
   auto picked = Allocator(topology, free, count, wishes).pick();
-  if (!picked || wishes.near_gpus.empty() || picked->within(wishes.near_gpus)) return picked;
-  // A job that spans nodes was offered the roomiest, though those of its GPUs may hold it too.
-  auto near = Allocator(topology, free & wishes.near_gpus, count, wishes).pick();
+  if (!picked || wishes.near.empty() || picked->within(wishes.near)) return picked;
+  // A job that spans nodes was offered the roomiest, though the near ones may hold it too.
+  auto near = Allocator(topology, free & wishes.near, count, wishes).pick();
   const bool as_good = near && spreadOf(topology, *near).nodes <= spreadOf(topology, *picked).nodes;
   return as_good ? near : picked;
 }

@@ -7,7 +7,7 @@
 namespace runslot {
 
 struct Wishes {
-  CpuSet near_gpus;                 // the CPUs beside the job's own GPUs
+  CpuSet near;                      // the CPUs beside the job's memory and its own GPUs
   std::vector<int> idle_gpu_nodes;  // the NUMA node of each GPU that no job has
   CpuSet home;                      // the CPUs that it has already
   bool whole_cores = false;         // it keeps its cores to itself, and so fills each

@@ -106,6 +106,7 @@ const std::vector<ConfigKey>& configKeys() {
       with(is_public, RUNSLOT_KEY("placement", policy.placement, &Setting::choice<Placement>)),
       RUNSLOT_KEY("cap", policy.cap, &Setting::flag),
       RUNSLOT_KEY("whole_cores", policy.whole_cores, &Setting::flag),
+      RUNSLOT_KEY("backfill_siblings", policy.backfill_siblings, &Setting::flag),
       with(is_public, RUNSLOT_KEY("reserved_cpus", reserved_cpus, cpuList)),
       with(&ConfigKey::is_for_private_pool,
            RUNSLOT_KEY("pool_cpus", pool_cpus, wholeNumber<int>(1, CpuSet::kLimit))),

@@ -29,16 +29,22 @@ void BackfillRoom::add(const Grant& grant) {
     return;
   }
   used_by_family_[grant.family] |= grant.cpus;
+  owned_ |= grant.own;
+  if (!grant.gpus.empty()) of_gpu_jobs_ |= grant.own;
   if (grant.whole_cores) never_lent_ |= topology_.coresOf(grant.own);
   if (!grant.borrowed.empty()) of_borrowers_ |= grant.own;
   borrowed_ |= grant.borrowed;
 }
 
 CpuSet BackfillRoom::cpusFor(const Grant& backfill, const CpuSet& reach) const {
-  CpuSet open = reach - never_lent_;
+  // No weight acts between two threads of a core, or on a cache. A GPU that waits for its job's
+  // CPUs costs more than backfill gains.
+  CpuSet open = reach - never_lent_ - of_gpu_jobs_;
+  if (!backfill.takes_siblings) open -= topology_.coresOf(owned_) - owned_;
   for (const auto& [family, used] : used_by_family_) {
     if (family != backfill.family) open -= used;
   }
+  if (const CpuSet apart = open - topology_.cachesOf(of_gpu_jobs_); !apart.empty()) open = apart;
   // A borrower's weight is too near to that of backfill, which so keeps away from it. But the
   // weights of backfill add up, so many such jobs must not be crowded onto a few owners.
   for (const CpuSet& cpus : {open - of_borrowers_ - borrowed_, open - of_borrowers_}) {

@@ -59,6 +59,8 @@ class BackfillRoom {
  private:
   const Topology& topology_;
   std::map<std::size_t, CpuSet> used_by_family_;
+  CpuSet owned_;
+  CpuSet of_gpu_jobs_;
   CpuSet never_lent_;
   CpuSet of_borrowers_;
   CpuSet borrowed_;

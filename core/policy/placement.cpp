@@ -86,8 +86,15 @@ class Planner {
     Wishes wishes{
         .idle_gpu_nodes = idle_gpu_nodes_, .home = grant.own, .whole_cores = grant.whole_cores};
     for (const Gpu& gpu : site_.gpus) {
-      if (hasGpu(grant, gpu)) wishes.near_gpus |= gpu.cpus;
+      if (hasGpu(grant, gpu)) wishes.near |= gpu.cpus;
     }
+    // Every access to memory would be far, which costs more than a far GPU does.
+    CpuSet near_memory;
+    for (const NumaNode& node : site_.topology.nodes) {
+      if (grant.memory_nodes.contains(node.id)) near_memory |= node.cpus;
+    }
+    if (!near_memory.empty())
+      wishes.near = wishes.near.intersects(near_memory) ? wishes.near & near_memory : near_memory;
     return pickCpus(site_.topology, free, count, wishes);
   }
 

@@ -35,9 +35,11 @@ Grant withWants(Grant grant, const CpuRequest& request, const Resources& resourc
   grant.asked_milli = cpus > 0 ? std::max<std::int64_t>(std::llround(cpus * 1000), 1) : 0;
   grant.wanted = policy.placement;
   grant.given = resources.cpuset;
+  grant.memory_nodes = resources.memory_nodes;
   grant.given_is_request = request.is_cpuset;
   grant.whole_cores = policy.whole_cores;
   grant.cap = policy.cap;
+  grant.takes_siblings = policy.backfill_siblings;
   grant.observed = policy.mode == Mode::observe;
   return grant;
 }
@@ -71,12 +73,12 @@ Limits limitsOf(const Run& run, const Grant& grant) {
 
 // Open MPI counts cores, and refuses to start a rank for each CPU if two of them share one. A job's
 // CPUs may be chosen after it has started, so every job that could meet this gets the variables.
+// They only allow more ranks, in versions 4 and 5. A CPU stays a core for `PE=n` and `--bind-to`.
 Strings variablesFor(const Grant& grant, const Topology& topology) {
   const bool owns = grant.wanted == Placement::pinned || grant.wanted == Placement::elastic;
   if (!owns || grant.granted_milli < 2000 || !topology.hasSmt()) return {};
-  return {"OMPI_MCA_hwloc_base_use_hwthreads_as_cpus=1",
-          "PRTE_MCA_prte_set_default_slots=hwthreads",
-          "PRTE_MCA_hwloc_default_binding_policy=none"};
+  return {"OMPI_MCA_orte_set_default_slots=hwthreads",
+          "PRTE_MCA_rmaps_default_mapping_policy=core:oversubscribe"};
 }
 
 bool asksForBackfill(const Asks& asks, const Policy& policy) {

@@ -3,12 +3,13 @@
 namespace runslot {
 namespace {
 
-constexpr std::string_view kNodeMagic = "runslot-node-2";
+constexpr std::string_view kNodeMagic = "runslot-node-3";
 
-constexpr std::array<std::pair<char, bool Grant::*>, 10> kGrantFlags{{
+constexpr std::array<std::pair<char, bool Grant::*>, 11> kGrantFlags{{
     {'r', &Grant::given_is_request},
     {'w', &Grant::whole_cores},
     {'c', &Grant::cap},
+    {'s', &Grant::takes_siblings},
     {'o', &Grant::observed},
     {'x', &Grant::in_window},
     {'n', &Grant::throttled},
@@ -31,8 +32,8 @@ void appendGrant(std::string& out, const Grant& grant) {
   }
   appendWords(out, grant.run, grant.watcher, nameOf(grant.wanted), flags, grant.asked_milli,
               grant.granted_milli, grant.given, grant.allowed, grant.own, grant.cpus,
-              grant.borrowed, grant.family, grant.shared_since.count(), grant.shared.count(),
-              fmt::to_string(fmt::join(grant.gpus, ",")));
+              grant.borrowed, grant.memory_nodes, grant.family, grant.shared_since.count(),
+              grant.shared.count(), fmt::to_string(fmt::join(grant.gpus, ",")));
 }
 
 // Words are parted by single spaces and may be empty.
@@ -71,7 +72,8 @@ std::optional<Grant> parseGrant(std::string_view line) {
   }
   grant.asked_milli = in.number<std::int64_t>();
   grant.granted_milli = in.number<std::int64_t>();
-  for (CpuSet* set : {&grant.given, &grant.allowed, &grant.own, &grant.cpus, &grant.borrowed})
+  for (CpuSet* set : {&grant.given, &grant.allowed, &grant.own, &grant.cpus, &grant.borrowed,
+                      &grant.memory_nodes})
     *set = in.cpus();
   grant.family = in.number<std::size_t>();
   grant.shared_since = Nanos(in.number<std::int64_t>());

@@ -7,7 +7,7 @@
 namespace runslot {
 
 // packaging/preinst has the same number. A folder without one has format 1.
-inline constexpr int kStateFormat = 2;
+inline constexpr int kStateFormat = 3;
 
 [[nodiscard]] Json storedForm(const Run& run);
 // Nothing if it is damaged, or of another format.

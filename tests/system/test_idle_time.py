@@ -7,7 +7,6 @@ import fcntl
 import json
 import os
 import signal
-import subprocess
 
 import pytest
 
@@ -188,21 +187,3 @@ def test_the_forecast_reads_an_observed_jobs_timeline(node):
     assert "Slowed under pinned" in told.stdout and "too few" in told.stderr and "too short" in told.stderr
     pinned = node.rows("forecast")[0]
     assert (pinned["worst_slowdown"], pinned["slowed_runs"]) == (1.5, 1)
-
-
-@pytest.mark.guest
-def test_mpirun_starts_a_rank_on_each_thread_of_one_core(node, needs):
-    needs("mpirun")
-    node.configure(reserved_cpus="0-5")
-    name = "OMPI_MCA_hwloc_base_use_hwthreads_as_cpus"
-
-    def ranks(**more):
-        job = node.job("--cpus", 2, "--", "mpirun", "--allow-run-as-root", "-np", 2, "echo", "rank",
-                       env=os.environ | more, stdin=subprocess.DEVNULL)
-        return job.communicate()[0].count("rank")
-    assert (ranks(), ranks(**{name: "0"})) == (2, 0)
-    for own, expected in ([], "1"), ([f"{name}=0"], "0"):
-        job = node.start(shares=200, env=own)
-        variables = read(f"/proc/{job.pid}/environ").split("\0")
-        assert [entry for entry in variables if name in entry] == [f"{name}={expected}"]
-        job.delete()

@@ -13,9 +13,9 @@ def as_of_another_release(node):
     for pid in node.helpers("monitor"):
         kill(pid, signal.SIGSTOP)
     (node.state / "format").unlink()
-    (node.state / "node").write_text(read(node.state / "node").replace("runslot-node-2", "runslot-node-1"))
+    (node.state / "node").write_text(read(node.state / "node").replace("runslot-node-3", "runslot-node-1"))
     for file in [*node.state.glob("runs/*"), *node.ledger.parent.glob("*.running/*")]:
-        file.write_text(read(file).replace('"format":2,', ""))
+        file.write_text(read(file).replace('"format":3,', ""))
 
 
 def test_its_jobs_are_left_alone_and_no_other_is_admitted_until_they_end(node):

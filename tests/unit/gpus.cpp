@@ -172,5 +172,31 @@ TEST_F(TwoGpus, APreferenceNeverCostsANodeOrAGrant) {
   }
 }
 
+TEST(IdleGpus, KeepNoCoreIdleWhileJobsShareOthers) {
+  for (const int cores : {2, 4, 8}) {
+    const Topology topology =
+        syntheticTopology(fmt::format("pack:2 [numa] l3:1 core:{} pu:2", cores).c_str());
+    std::vector<Gpu> gpus;
+    for (const NumaNode& node : topology.nodes)
+      gpus.insert(gpus.end(), 2, {"a", "GPU", node.id, node.cpus});
+    const NodeState state = place({.grants = std::vector(2 * static_cast<std::size_t>(cores),
+                                                         Grant{.run = "run", .asked_milli = 1000})},
+                                  {topology, {}, {}, gpus}, 1s);
+    EXPECT_EQ(spreadOf(topology, topology.cpus - state.unowned).partial_cores, 2 * cores);
+  }
+}
+
+TEST(MemoryNodes, AreThoseOfTheCpusetThatThePolicyNames) {
+  Json spec = capturedSpec("docker-default");
+  const auto nodes = [&] { return readContainer(spec).resources.memory_nodes; };
+  EXPECT_EQ(nodes(), CpuSet{});
+  spec["linux"]["memoryPolicy"] = {{"mode", "MPOL_BIND"}, {"nodes", "2-3"}};
+  EXPECT_EQ(nodes(), cpus("2-3"));
+  spec["linux"]["resources"]["cpu"]["mems"] = "1-2";
+  EXPECT_EQ(nodes(), cpus("2"));
+  spec["linux"]["resources"]["unified"]["cpuset.mems"] = "1";
+  EXPECT_EQ(nodes(), cpus("1"));
+}
+
 }  // namespace
 }  // namespace runslot

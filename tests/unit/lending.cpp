@@ -210,13 +210,32 @@ TEST(Backfill, OwnsNothingAndDisplacesNobodyInEitherOrder) {
 
 TEST(Backfill, KeepsAwayFromWhereItWouldNotGiveWay) {
   ModelNode node("core:3 pu:2");
-  node.add("fill", 0, 1, Placement::backfill);
+  node.add("fill", 0, 1, Placement::backfill).takes_siblings = true;
   node.add("whole", 1, 1, Placement::pinned).whole_cores = true;
   EXPECT_EQ(node["fill"].cpus, cpus("2-5"));
   node.add("no sibling", 2, 1, Placement::pinned).family = 7;
   EXPECT_EQ(std::pair(node["fill"].cpus, node["fill"].capped()), std::pair(cpus("3,5"), false));
   node.add("another", 2, 1, Placement::pinned).family = 7;
   EXPECT_EQ(limitsOf({}, node["fill"]).quota.value().cpus(), 0.01);
+}
+
+TEST(Backfill, TakesTheFreeThreadOfAnOwnersCoreOnlyIfTheSiteSaysSo) {
+  ModelNode node("core:2 pu:2");
+  node.add("owner", 1, 1, Placement::pinned);
+  node.add("fill", 4, 4, Placement::backfill);
+  node.add("eager", 4, 4, Placement::backfill).takes_siblings = true;
+  EXPECT_EQ(std::pair(node["fill"].cpus, node["eager"].cpus),
+            std::pair(cpus("0,2-3"), cpus("0-3")));
+}
+
+TEST(Backfill, KeepsOffAGpuJobsCpusAndOffItsCacheWhereThereIsAnother) {
+  for (const auto& [shape, open] :
+       {std::pair{"l3:2 core:2 pu:1", "2-3"}, {"l3:1 core:4 pu:1", "1-3"}}) {
+    ModelNode node(shape);
+    node.add("training", 1, 1, Placement::pinned).gpus = {"a"};
+    node.add("fill", 4, 4, Placement::backfill);
+    EXPECT_EQ(node["fill"].cpus, cpus(open));
+  }
 }
 
 TEST(Backfill, LeavesABorrowerItsCpusUnlessThatWouldCrowdTheOthers) {

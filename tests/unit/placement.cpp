@@ -211,5 +211,14 @@ TEST(PoolSize, ManyPoolsThatBeginAtOnceSpreadOverTheNode) {
   EXPECT_EQ(chooseCpus(cpus("0-5"), 3, cpus("0-2"), cpus("0"), busy, 1), cpus("0,2,4"));
 }
 
+TEST(Placement, AJobGetsCpusBesideItsMemoryWhileThereAreAny) {
+  Grant near = asking(6);
+  near.memory_nodes = {1};
+  const std::vector<Grant> grants = placed(twoSockets(), {near, near});
+  EXPECT_TRUE(grants[0].own.within(cpus("8-15")));
+  EXPECT_EQ((grants[1].own & cpus("0-7")).size(), 6);
+  EXPECT_EQ(parseNodeState(formatNodeState({"m", {}, {}, grants})).value().grants, grants);
+}
+
 }  // namespace
 }  // namespace runslot

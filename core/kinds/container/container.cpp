@@ -67,11 +67,24 @@ std::optional<std::string> ask(const Json& spec, std::string_view name,
   return noted.empty() ? variable(spec, name) : noted;
 }
 
+// They only steer the choice of CPUs, so it is left to the runtime to refuse a bad list.
+CpuSet nodesIn(std::string_view list) { return CpuSet::tryParse(list).value_or(CpuSet{}); }
+
+// Those of `mems` that the spec's memory policy binds it to or prefers.
+CpuSet withinMemoryPolicy(const Json& spec, const CpuSet& mems) {
+  const Json& flags = lookup(spec, "linux/memoryPolicy/flags");
+  if (std::count(flags.begin(), flags.end(), "MPOL_F_RELATIVE_NODES") > 0) return mems;
+  const CpuSet nodes = nodesIn(textAt(spec, "linux/memoryPolicy/nodes"));
+  return mems.empty() ? nodes : nodes.intersects(mems) ? nodes & mems : mems;
+}
+
 // cgroup v2's own files, which a runtime writes last.
 void readUnified(const Json& resources, Resources& into) {
   if (const std::string cpus = textAt(resources, "unified/cpuset.cpus"); !cpus.empty()) {
     into.cpuset = CpuSet::parse(cpus, "the spec's cpuset.cpus");
   }
+  if (const std::string mems = textAt(resources, "unified/cpuset.mems"); !mems.empty())
+    into.memory_nodes = nodesIn(mems);
   const std::string max = textAt(resources, "unified/cpu.max");
   const auto words = split(trim(max), ' ');
   if (words.empty()) return;
@@ -122,6 +135,7 @@ Resources readResources(const Json& resources) {
       .real_time = {numberAt(resources, "cpu/realtimeRuntime", INT64_MIN, INT64_MAX),
                     numberAt(resources, "cpu/realtimePeriod", 0, INT64_MAX)},
       .needs_mirror = hasMirroredSettings(resources),
+      .memory_nodes = nodesIn(textAt(resources, "cpu/mems")),
   };
   readUnified(resources, read);
   const auto too_short = [](std::int64_t usec) { return usec > 0 && usec < 1000; };
@@ -143,6 +157,7 @@ Container readContainer(const Json& spec) {
   container.subject.gid =
       static_cast<std::uint32_t>(numberAt(spec, "process/user/gid", 0, UINT32_MAX));
   container.resources = readResources(field(spec, "linux/resources", Type::object));
+  container.resources.memory_nodes = withinMemoryPolicy(spec, container.resources.memory_nodes);
   container.subject.shares = container.resources.shares;
   container.subject.cpus = requestOf({.quota_usec = container.resources.quota_usec,
                                       .period_usec = container.resources.period_usec,

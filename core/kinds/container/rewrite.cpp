@@ -33,6 +33,8 @@ std::optional<std::string_view> undoLogIn(const Json& hook) {
 void applyLimits(SpecEditor& editor, const Run& run, const SpecContext& context) {
   editor.erase("linux/resources/cpu/cpus");
   editor.erase("linux/resources/unified/cpuset.cpus");
+  // `exec` would fail whenever the grant has none of these CPUs.
+  if (!run.grant.given_is_request) editor.erase("process/execCPUAffinity/final");
   const Limits limits = limitsOf(run, run.grant);
   if (!limits.quota_is_cap) return;
   const Quota quota = atMost(limits.quota.value_or(Quota{}), context.highest_quota);
