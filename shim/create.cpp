@@ -81,8 +81,9 @@ class Creation {
     }
     // The caller wants the container to have no cgroup, so there is nothing to grant or to measure.
     if (line_.global("cgroup-manager") == "disabled") return leaveAlone();
+    if (isRootlessAndAsksNothing()) return leaveAlone();
     requireOneGoodId(line_);
-    if (!isRealRoot() || line_.global("rootless") == "true") {
+    if (isRootless()) {
       throw Error(
           "a rootless container cannot be given a CPU grant",
           R"(call the runtime as root without --rootless, or exempt the container with "mode": "off")");
@@ -109,6 +110,18 @@ class Creation {
     if (!crun) primeCgroupMoves(dir, run);  // crun starts up in less time than the wait takes
     // Older runtimes pass the launcher's affinity on to the job.
     if (run.enforced()) clearAffinity(0);
+  }
+
+  [[nodiscard]] bool isRootless() const {
+    return !isRealRoot() || line_.global("rootless") == "true";
+  }
+
+  [[nodiscard]] bool isRootlessAndAsksNothing() const {
+    const Resources& resources = container_->resources;
+    const Asks& asks = container_->asks;
+    return isRootless() && resources.shares == 0 && resources.quota_usec <= 0 &&
+           resources.cpuset.empty() && !asks.perf && !asks.exclusive && !asks.window_token &&
+           !asks.backfill;
   }
 
   void readSpec() {
@@ -151,7 +164,7 @@ class Creation {
     if (!container_) attempt("read a spec", [&] { readSpec(); });
     if (!container_) return config_->policy.mode == Mode::enforce;
     return config_->policyFor(container_->subject).mode == Mode::enforce &&
-           !container_->condor_self_test;
+           !container_->condor_self_test && !isRootlessAndAsksNothing();
   }
 
   void leaveNote(const Run* run) {

@@ -217,6 +217,17 @@ def test_a_rootless_caller_is_told_the_remedy(node):
         assert result.returncode == 1 and "rootless" in result.stderr and '"mode": "off"' in result.stderr
 
 
+def test_a_rootless_container_that_asks_for_nothing_is_passed_on_untouched(node):
+    runtime = node.folder / "runtime"
+    runtime.write_text('#!/bin/sh\necho "$@"\n')
+    runtime.chmod(0o755)
+    node.configure(runtime=str(runtime))
+    job = node.bundle()
+    before = job.file.read_bytes()
+    said = run("unshare", "--map-root-user", *node.command("create", "-b", job.folder, job.id)).stdout
+    assert said.endswith(f"create -b {job.folder} {job.id}\n") and job.file.read_bytes() == before
+
+
 def test_observe_never_fails_a_create(node):
     node.configure(mode="observe", placment="oops")
     assert "cpus" in node.start("cpus", shares=100, env=["RUNSLOT_PERF=node"]).wait().found()
