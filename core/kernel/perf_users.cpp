@@ -32,10 +32,11 @@ int eventsHeldBy(pid_t pid) {
 std::vector<PerfUser> perfUsers() {
   std::vector<PerfUser> users;
   for (const pid_t pid : allPids()) {
-    const int events = eventsHeldBy(pid);
-    const auto process = events > 0 ? readProcessStat(pid) : std::nullopt;
+    // On some kernels an exec holds up the reader of a process's descriptors too.
+    const auto process = readProcessStat(pid);
+    const int events = process && !process->in_exec ? eventsHeldBy(pid) : 0;
     struct stat owner {};
-    if (process && ::stat(fmt::format("/proc/{}", pid).c_str(), &owner) == 0)
+    if (events > 0 && ::stat(fmt::format("/proc/{}", pid).c_str(), &owner) == 0)
       users.push_back({pid, process->command, owner.st_uid, events});
   }
   return users;

@@ -8,17 +8,36 @@
 
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
+#include "core/kernel/guarded_read.h"
 
 namespace runslot {
 namespace {
 
-// A line of /proc/PID/status, without its name. Empty if the process is gone.
-std::string statusOf(pid_t pid, std::string_view name) {
-  const std::string status = readIfPresent(fmt::format("/proc/{}/status", pid)).value_or("");
-  for (auto line : split(status, '\n')) {
-    if (takeUntil(line, ':') == name) return std::string(trim(line));
+// Empty if the process is gone.
+std::string readStatus(pid_t pid) {
+  return readIfPresent(fmt::format("/proc/{}/status", pid)).value_or("");
+}
+
+// One of its lines, without the name.
+std::string_view lineOf(std::string_view status, std::string_view name) {
+  while (!status.empty()) {
+    std::string_view line = takeUntil(status, '\n');
+    if (takeUntil(line, ':') == name) return trim(line);
   }
   return "";
+}
+
+std::string statusOf(pid_t pid, std::string_view name) {
+  return std::string(lineOf(readStatus(pid), name));
+}
+
+// A zombie or a kernel thread cannot be in an exec. Nor does one of our own programs get stuck in
+// one, and a job cannot pass for these: it is another user's, or in a PID namespace of its own.
+bool cannotBlockStat(std::string_view status) {
+  if (lineOf(status, "VmSize").empty() && lineOf(status, "Threads") == "1") return true;
+  return lineOf(status, "Name").starts_with("runslot") &&
+         lineOf(status, "NSpid") == lineOf(status, "Pid") &&
+         lineOf(status, "Uid").starts_with(fmt::format("{}\t", ::getuid()));
 }
 
 }  // namespace
@@ -53,8 +72,19 @@ std::optional<ProcessStat> parseProcessStat(std::string_view text) {
 }
 
 std::optional<ProcessStat> readProcessStat(pid_t pid) {
-  const auto text = readIfPresent(fmt::format("/proc/{}/stat", pid));
-  return text ? parseProcessStat(*text) : std::nullopt;
+  const std::string file = fmt::format("/proc/{}/stat", pid);
+  const std::string status = pid == ::getpid() ? "" : readStatus(pid);
+  if (pid == ::getpid() || cannotBlockStat(status))
+    return parseProcessStat(readIfPresent(file).value_or(""));
+  const UniqueFd fd(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!fd && errno != ENOENT && errno != ESRCH) throwErrno("open", file);
+  if (!fd) return std::nullopt;
+  if (const auto text = readUnlessBlocked(fd.get())) return parseProcessStat(*text);
+  return ProcessStat{.pid = pid,
+                     .parent = parseNumber<pid_t>(lineOf(status, "PPid")).value_or(0),
+                     .command = std::string(lineOf(status, "Name")),
+                     .in_exec = true,
+                     .has_executed = true};
 }
 
 std::vector<pid_t> allPids() {
@@ -81,7 +111,7 @@ Process Process::of(pid_t pid) {
 
 std::optional<ProcessStat> Process::stat() const {
   auto found = pid > 0 ? readProcessStat(pid) : std::nullopt;
-  return found && found->start_ticks == start_ticks ? found : std::nullopt;
+  return found && (found->in_exec || found->start_ticks == start_ticks) ? found : std::nullopt;
 }
 
 bool Process::alive() const {

@@ -17,6 +17,7 @@ struct ProcessStat {
   std::string command;
   bool ended = false;
   bool runnable = false;
+  bool in_exec = false;       // and held up there, so that its times and its start are not known
   bool has_executed = false;  // since it was forked
   Nanos cpu{};
   Nanos children_cpu{};  // those that it has waited for
@@ -27,6 +28,7 @@ struct ProcessStat {
 };
 
 [[nodiscard]] std::optional<ProcessStat> parseProcessStat(std::string_view text);
+// No process can hold this up for more than a moment.
 [[nodiscard]] std::optional<ProcessStat> readProcessStat(pid_t pid);
 [[nodiscard]] std::vector<pid_t> allPids();
 [[nodiscard]] std::vector<ProcessStat> allProcesses();

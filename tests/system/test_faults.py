@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from harness.machine import BIN, CPUS, PATIENCE, kill, run, until
+from harness.machine import BIN, CPUS, PATIENCE, SOURCE, kill, read, run, until
 
 pytestmark = pytest.mark.heavy
 WRITES = "write,pwrite64,mkdir,rename,renameat2,linkat,fsync,fdatasync,ftruncate,fchmod,fchown,openat"
@@ -174,3 +174,29 @@ def test_htcondors_job_is_not_requeued_for_its_own_ask(node, starter):
     job = node.condor_bundle("alice", starter.pid, shares=100)
     job.spec["process"]["env"].append("RUNSLOT_EXCLUSIVE=node")
     assert "does not allow" in job.save().refusal(with_htcondor_set_up(node))
+
+
+@pytest.mark.worker
+def test_a_process_that_is_stuck_in_an_exec_holds_up_nobody_else(node):
+    """Whoever reads its /proc/PID/stat sleeps until the exec is over. One is a job, and one is not."""
+    run("modprobe", "fuse")
+    command = ["unshare", "--mount", SOURCE / "tests/job/stuck-in-exec"]
+    stuck = [node.job("--cpus", 1, "--", *command), subprocess.Popen(command, stdout=subprocess.PIPE, text=True)]
+    servers = [int(each.stdout.readline()) for each in stuck]
+    try:
+        with subprocess.Popen(["cat", f"/proc/{stuck[1].pid}/stat"]) as reader:
+            until(lambda: "State:\tD" in read(f"/proc/{reader.pid}/status"))
+            reader.kill()
+        (supervisor,) = node.helpers("monitor")
+        kill(supervisor)  # so that the next calls have to look at the job itself
+        assert [row["state"] for row in node.rows("status")] == ["running"]
+        assert node.start("", shares=100).finish()["exit_code"] == 0 and node.summary()["fault"] is None
+        node.cli("counters", check=False)
+    finally:
+        kill(servers[0])
+    try:
+        stuck[0].communicate()
+        assert node.cli("exclusive", "--", "echo", "alone").stdout == "alone\n"
+    finally:
+        kill(servers[1])
+    assert [each.wait() for each in stuck] == [0, 0]
