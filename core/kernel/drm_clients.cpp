@@ -1,13 +1,11 @@
 #include "core/kernel/drm_clients.h"
 
 #include "core/base/files.h"
+#include "core/kernel/gpus.h"
 #include "core/kernel/power_meter.h"
 
 namespace runslot {
 namespace {
-
-// A job chooses how many it has.
-constexpr std::size_t kMostDescriptorsRead = 4096;
 
 void addClients(DrmReading& reading, const std::string& address, const std::set<pid_t>& pids,
                 const Path& root) {

@@ -1,5 +1,7 @@
 #include "core/kernel/gpus.h"
 
+#include <sys/stat.h>
+
 #include <map>
 
 #include "core/base/files.h"
@@ -83,6 +85,25 @@ std::optional<std::string> gpuDeviceFile(std::int64_t major, std::int64_t minor)
   if (major == nvidia && minor < first_nvidia_control) return fmt::format("nvidia{}", minor);
   if (major != drm) return std::nullopt;
   return fmt::format("{}{}", minor < first_render_node ? "card" : "renderD", minor);
+}
+
+std::optional<std::set<std::string>> openGpuFiles(const std::set<pid_t>& pids) {
+  std::set<std::string> files;
+  std::size_t count = 0;
+  for (const pid_t pid : pids) {
+    const Path folder = fmt::format("/proc/{}/fd", pid);
+    for (const std::string& fd : listFolder(folder)) {
+      if (++count > kMostDescriptorsRead) return std::nullopt;
+      struct statx file {};
+      // The flag keeps a network file system from asking its server.
+      if (::statx(AT_FDCWD, (folder / fd).c_str(), AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0 ||
+          !S_ISCHR(file.stx_mode))
+        continue;
+      if (const auto name = gpuDeviceFile(file.stx_rdev_major, file.stx_rdev_minor))
+        files.insert(*name);
+    }
+  }
+  return files;
 }
 
 }  // namespace runslot

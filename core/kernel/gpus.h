@@ -1,12 +1,16 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "core/base/json.h"
 
 namespace runslot {
+
+// Of a job's, in one reading of its GPUs. A job chooses how many it has.
+inline constexpr std::size_t kMostDescriptorsRead = 4096;
 
 struct Gpu {
   std::string address;  // on the PCI bus, such as "0000:3b:00.0"
@@ -31,5 +35,8 @@ void askNvidiaDriver(std::vector<Gpu>& gpus, const Path& root = "/");
 
 // The name of a character device, if it is a GPU's.
 [[nodiscard]] std::optional<std::string> gpuDeviceFile(std::int64_t major, std::int64_t minor);
+
+// Those that the processes have open. Nothing if they have too many descriptors to look at.
+[[nodiscard]] std::optional<std::set<std::string>> openGpuFiles(const std::set<pid_t>& pids);
 
 }  // namespace runslot

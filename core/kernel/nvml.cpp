@@ -25,6 +25,7 @@ struct NvmlSample {  // nvmlProcessUtilizationSample_t, in per cent
 constinit SharedLibrary libnvml("libnvidia-ml.so.1");
 using ListProcesses = Imported<int(void*, unsigned*, NvmlProcess*)>;
 constinit Imported<int()> nvml_init(libnvml, "nvmlInit_v2");
+constinit Imported<int()> nvml_shutdown(libnvml, "nvmlShutdown");
 constinit Imported<int(const char*, void**)> nvml_device(libnvml,
                                                          "nvmlDeviceGetHandleByPciBusId_v2");
 constinit ListProcesses nvml_compute_processes(libnvml, "nvmlDeviceGetComputeRunningProcesses_v2");
@@ -35,6 +36,9 @@ constinit Imported<int(void*, NvmlSample*, unsigned*, std::uint64_t)> nvml_utili
 constinit Imported<int(void*, std::uint64_t*)> nvml_energy(libnvml,
                                                            "nvmlDeviceGetTotalEnergyConsumption");
 constinit Imported<int(void*, unsigned*, unsigned*)> nvml_mig_mode(libnvml, "nvmlDeviceGetMigMode");
+
+// The library counts its starts, and stays open until it has had as many shutdowns.
+constinit bool nvml_is_open = false;
 
 // Nothing if the call fails. With too little room, a call says how much it needs.
 template <typename Item, typename Call>
@@ -80,12 +84,16 @@ std::optional<std::vector<NvmlReading::Utilization>> utilizationOf(void* device,
 std::optional<NvmlGpu> NvmlGpu::open(const std::string& address) {
   void* device = nullptr;
   try {
-    if (nvml_init() != kNvmlSuccess || nvml_device(address.c_str(), &device) != kNvmlSuccess)
-      return std::nullopt;
+    nvml_is_open = nvml_is_open || nvml_init() == kNvmlSuccess;
+    if (!nvml_is_open || nvml_device(address.c_str(), &device) != kNvmlSuccess) return std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }
   return NvmlGpu(device);
+}
+
+void NvmlGpu::closeAll() {
+  if (std::exchange(nvml_is_open, false)) nvml_shutdown();
 }
 
 NvmlReading NvmlGpu::read() {

@@ -36,7 +36,12 @@ GpuMatch findGpus(const Strings& names) {
 }
 
 Run planRun(const Config& config, JobRequest request) {
-  const GpuMatch gpus = findGpus(request.gpus);
+  GpuMatch gpus = findGpus(request.gpus);
+  // Nothing keeps a command from any GPU.
+  if (request.gpus.empty() && request.subject.kind == Kind::command) {
+    gpus.usable = findGpus({"all"}).usable;
+    gpus.sees_all = true;
+  }
   Run run{.key = request.key,
           .id = request.id,
           .kind = request.subject.kind,

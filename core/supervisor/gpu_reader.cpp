@@ -7,6 +7,7 @@
 #include "core/base/log.h"
 #include "core/base/sockets.h"
 #include "core/base/subprocess.h"
+#include "core/policy/job_gpus.h"
 
 namespace runslot {
 namespace {
@@ -41,40 +42,84 @@ void noteOwners(GpuSample& sample, const std::set<pid_t>& own) {
   note(nvml.graphics);
 }
 
+// The drivers of a run's watched GPUs. To ask NVML of a GPU is to hold it open, which keeps an
+// admin from resetting it. So a job that was given none, but may use any, is followed only on those
+// that it has open itself.
+class Drivers {
+ public:
+  explicit Drivers(const Run& run) : run_(run), nvml_(run.watched_gpus.size()) {}
+
+  // Gives a first reading of each GPU that it has opened, which only says where the counters stand.
+  std::vector<GpuSample> follow(const std::set<pid_t>& pids) {
+    const std::set<std::string> before = std::exchange(followed_, addressesFor(pids));
+    if (followed_ == before) return {};
+    NvmlGpu::closeAll();
+    std::vector<GpuSample> firsts;
+    for (std::size_t index = 0; index < nvml_.size(); ++index) {
+      nvml_[index] =
+          follows(index) ? NvmlGpu::open(run_.watched_gpus[index].address) : std::nullopt;
+      if (nvml_[index]) firsts.push_back({.gpu = index, .nvml = nvml_[index]->read()});
+    }
+    return firsts;
+  }
+
+  GpuSample read(std::size_t index, const std::set<pid_t>& own) {
+    GpuSample sample{.gpu = index, .unopened = !follows(index)};
+    if (nvml_[index]) {
+      sample.nvml = nvml_[index]->read();
+      noteOwners(sample, own);
+    } else if (!sample.unopened) {
+      sample.drm = readDrmClients(run_.watched_gpus[index].address, own);
+    }
+    return sample;
+  }
+
+ private:
+  [[nodiscard]] bool follows(std::size_t index) const {
+    return followed_.contains(run_.watched_gpus[index].address);
+  }
+
+  std::set<std::string> addressesFor(const std::set<pid_t>& pids) {
+    const auto files = run_.sees_all_gpus ? openGpuFiles(pids) : std::nullopt;
+    if (files && !files->empty() && on_node_.empty()) askNvidiaDriver(on_node_ = listGpus());
+    const std::vector<Gpu> gpus =
+        files ? matchGpus({files->begin(), files->end()}, on_node_).usable : run_.watched_gpus;
+    std::set<std::string> addresses;
+    for (const Gpu& gpu : gpus) addresses.insert(gpu.address);
+    return addresses;
+  }
+
+  const Run& run_;
+  std::vector<Gpu> on_node_;  // with their device files, once the job has opened any
+  std::set<std::string> followed_;
+  std::vector<std::optional<NvmlGpu>> nvml_;
+};
+
 // Sends a line for each reading of each GPU, until the other end is closed.
 void readGpus(const StateDir& dir, const Run& run, const UniqueFd& socket) {
   const auto send = [&](const GpuSample& sample) {
     const std::string line = dump(sample) + '\n';
     return ::send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) == std::ssize(line);
   };
-  std::vector<std::optional<NvmlGpu>> drivers;
-  for (const Gpu& gpu : run.watched_gpus) {
-    auto& nvml = drivers.emplace_back(NvmlGpu::open(gpu.address));
-    // The first reading only says where the counters stand.
-    if (nvml && !send({.gpu = drivers.size() - 1, .nvml = nvml->read()})) return;
-  }
+  Drivers drivers(run);
   const Nanos began = uptime();
   std::vector<pid_t> pids;
   for (Nanos last = began;;) {
+    std::set<pid_t> own(pids.begin(), pids.end());
+    for (const GpuSample& first : drivers.follow(own)) send(first);
     std::this_thread::sleep_for(std::clamp<Nanos>((last - began) / 12, 500ms, 5s));
     const Nanos before = std::exchange(last, uptime());
     // A process that has ended since the reading before may have worked in between.
-    std::set<pid_t> own(pids.begin(), pids.end());
     pids = run.envelope.cgroup.pids();
     own.insert(pids.begin(), pids.end());
     const NodeState node = dir.loadNode().value_or(NodeState{});
-    for (std::size_t index = 0; index < drivers.size(); ++index) {
-      const Gpu& gpu = run.watched_gpus[index];
-      GpuSample sample{
-          .gpu = index, .since = before, .until = last, .jobs = jobsWith(gpu, node, run.key)};
-      if (drivers[index]) {
-        sample.nvml = drivers[index]->read();
-        noteOwners(sample, own);
-      } else {
-        sample.drm = readDrmClients(gpu.address, own);
-      }
+    for (std::size_t index = 0; index < run.watched_gpus.size(); ++index) {
+      GpuSample sample = drivers.read(index, own);
       // A driver may forget a process at its exit, and the job's last moments would look idle.
       if (!run.envelope.cgroup.populated()) break;
+      sample.since = before;
+      sample.until = last;
+      sample.jobs = jobsWith(run.watched_gpus[index], node, run.key);
       if (!send(sample)) return;
     }
   }

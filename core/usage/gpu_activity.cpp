@@ -72,6 +72,10 @@ GpuActivity nvmlActivityIn(const GpuSample& sample) {
 }  // namespace
 
 GpuActivity GpuFollower::next(const GpuSample& sample) {
+  if (sample.unopened) {
+    joules_.reset();
+    return {.busy = 0, .joules = 0};
+  }
   if (sample.drm) return nextOf(*sample.drm, toSeconds(sample.until - sample.since));
   if (!sample.nvml) return {};
   GpuActivity activity = nvmlActivityIn(sample);
@@ -119,6 +123,7 @@ std::optional<double> GpuFollower::joulesUntil(std::optional<double> counted) {
   return before && counted >= before ? std::optional(*counted - *before) : std::nullopt;
 }
 
-RUNSLOT_JSON_DEFINE(GpuSample, gpu, since, until, active, jobs, nvml, own, of_other_jobs, drm);
+RUNSLOT_JSON_DEFINE(GpuSample, gpu, since, until, active, jobs, unopened, nvml, own, of_other_jobs,
+                    drm);
 
 }  // namespace runslot

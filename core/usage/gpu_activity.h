@@ -10,8 +10,9 @@ struct GpuSample {
   std::size_t gpu = 0;  // its place among the run's watched GPUs
   Nanos since{};        // the uptime of the reading before
   Nanos until{};
-  bool active = false;  // the job had started by then, and is not suspended
-  int jobs = 1;         // that have been given the GPU
+  bool active = false;    // the job had started by then, and is not suspended
+  int jobs = 1;           // that have been given the GPU
+  bool unopened = false;  // the job may use any GPU, and has not opened this one, so nobody asked
   std::optional<NvmlReading> nvml;
   std::set<pid_t> own, of_other_jobs;  // among the processes that NVML names
   std::optional<DrmReading> drm;

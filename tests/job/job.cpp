@@ -178,6 +178,7 @@ int main(int /*argc*/, char** argv) {
   double began = secondsOn(CLOCK_BOOTTIME);
   double before = cpuSeconds();  // the runtime's, from before it executed this program
   int holds = 0;
+  int named = -1;
   const auto word = [&] { return *++argv; };
   const auto number = [&] { return std::strtod(word(), nullptr); };
   while (argv[1] != nullptr) {
@@ -233,6 +234,10 @@ int main(int /*argc*/, char** argv) {
       for (const char* file = word(); ::access(file, F_OK) != 0;) rest(0.02);
     } else if (step == "open") {
       std::printf("open %s\n", ::open(word(), O_RDONLY) < 0 ? "fails" : "works");
+    } else if (step == "name") {  // holds a descriptor of a device, without opening it
+      named = ::open(word(), O_PATH);
+    } else if (step == "close") {
+      ::close(named);
     } else if (step == "cpus") {
       printCpus();
     } else if (step == "perf") {

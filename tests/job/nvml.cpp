@@ -60,6 +60,8 @@ nvmlReturn_t nvmlInit_v2() {
   return hasFault("gone") ? NVML_ERROR_DRIVER_NOT_LOADED : NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlShutdown() { return NVML_SUCCESS; }
+
 nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char* /*address*/, nvmlDevice_t* /*device*/) {
   return NVML_SUCCESS;
 }

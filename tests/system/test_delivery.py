@@ -1,6 +1,8 @@
 """Score-hours, and that a mock for NVML and simulated meters reach the record. tests/unit/replays.cpp checks the
 figures of GPUs and energy, and test_rollout.py has plain jobs."""
+import os
 import signal
+import stat
 import subprocess
 import time
 
@@ -9,7 +11,7 @@ from pytest import approx
 
 from harness.commands import MIB, keep_traces, outcome, replays_as, samples
 from harness.devices import RaplMeter, add_acpi_meter, add_gpu, own_devices
-from harness.machine import HELPERS, kill, until, uptime
+from harness.machine import HELPERS, kill, read, until, uptime
 
 # The mock for NVML sees all of the machine's processes.
 pytestmark = pytest.mark.xdist_group("gpus")
@@ -157,3 +159,25 @@ def test_a_meters_readings_reach_the_trace_and_the_metrics(node, devices, traces
     assert replays_as(trace, job.release().finish())
     joules = node.metrics()["node_joules_total"]
     assert joules == 5 if meter else joules > 300 * 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["command", "container"])
+def test_a_job_that_may_use_any_gpu_is_followed_only_while_it_has_one_open(node, gpu, traces, kind):
+    """To ask NVML of a GPU holds it open, so that nobody can reset it. The file needs no driver to be named."""
+    os.mknod(node.share / "gpu", 0o600 | stat.S_IFCHR, os.makedev(226, 128))
+    steps = "await {0}/open name {0}/gpu await {0}/close close await {0}/go"
+    if kind == "command":
+        job = node.job("--", "env", "GPU_LOAD=60", HELPERS / "job", *steps.format(node.share).split())
+    else:
+        job = node.start(steps.format("/share"), env=["NVIDIA_VISIBLE_DEVICES=all", "GPU_LOAD=60"])
+    (trace,) = until(lambda: list(traces.iterdir()))
+    until(lambda: len(readings(trace)) > 1)
+    (reader,) = node.helpers("gpus")
+    assert "libnvidia-ml" not in read(f"/proc/{reader}/maps")
+    for flag, is_asked in ("open", True), ("close", False):
+        (node.share / flag).touch()
+        until(lambda: ("nvml" in readings(trace)[-1]) == is_asked)
+    (node.share / "go").touch()
+    (use,) = (outcome(node, job) if kind == "command" else job.finish())["gpus"]
+    assert use["peak_memory_bytes"] == 60 * MIB
