@@ -6,7 +6,6 @@
 #include <set>
 
 #include "core/base/files.h"
-#include "core/kernel/process_tree.h"
 
 namespace runslot {
 namespace {
@@ -79,7 +78,8 @@ Cgroup Cgroup::parent() const {
 }
 
 bool Cgroup::exists() const {
-  return tree ? present(*tree) : read("cpu", v2 ? "cgroup.type" : "cpu.shares").has_value();
+  return tree ? tree->reaper.stat() || present(tree->file)
+              : read("cpu", v2 ? "cgroup.type" : "cpu.shares").has_value();
 }
 
 std::string Cgroup::nameIn(const Cgroup& root) const {
@@ -87,7 +87,7 @@ std::string Cgroup::nameIn(const Cgroup& root) const {
 }
 
 std::vector<pid_t> Cgroup::pids(const std::string& controller) const {
-  if (tree) return ProcessTree::load(*tree).pids();
+  if (tree) return tree->pids();
   std::vector<pid_t> found;
   for (const Path& each : cgroupTree(folder(controller))) {
     const std::string list = readIfPresent(each / "cgroup.procs").value_or("");
@@ -100,7 +100,7 @@ std::vector<pid_t> Cgroup::pids(const std::string& controller) const {
 }
 
 bool Cgroup::populated(const std::string& controller) const {
-  if (tree) return ProcessTree::load(*tree).populated();
+  if (tree) return tree->populated();
   if (!v2) return !pids(controller).empty();
   return read(kUnified, "cgroup.events").value_or("").find("populated 1") != std::string::npos;
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/base/json.h"
+#include "core/kernel/process_tree.h"
 
 namespace runslot {
 
@@ -18,9 +18,9 @@ struct Cgroup {
   bool v2 = false;
   // By controller. Not paths, which take long to make and copy; a call needs few of them.
   std::map<std::string, std::string> folders;
-  // Set instead of the folders for a job that can have no cgroup: the file of its ProcessTree. That
-  // has processes and CPU time, and no other file.
-  std::optional<std::string> tree;
+  // Set instead of the folders for a job that can have no cgroup. It has processes and CPU time,
+  // and no files.
+  std::optional<ProcessTree> tree;
 
   // Empty if the controller is not mounted, so that no file is found in it.
   [[nodiscard]] Path folder(const std::string& controller) const;

@@ -133,7 +133,8 @@ class Slice : public Folder {
   }
 };
 
-// Its owner removes it when the job ends, so there are no settings to put back.
+// Its owner removes it when the job ends, so there are no settings to put back. If it is a scope,
+// systemd would revert its files at a reload, so a drop-in has the same settings.
 class Adopted : public Folder {
  public:
   void prepare(const Envelope& envelope, Limits limits) const override {
@@ -145,7 +146,14 @@ class Adopted : public Folder {
     adjust(envelope, limits, none);
   }
 
-  void remove(const Envelope& /*envelope*/, Nanos /*patience*/) const override {}
+  void adjust(const Envelope& envelope, const Limits& limits, UnitCalls& calls) const override {
+    Folder::adjust(envelope, limits, calls);
+    keepAdoptedLimits(envelope, limits);
+  }
+
+  void remove(const Envelope& envelope, Nanos /*patience*/) const override {
+    removeAdoptedLimits(envelope);
+  }
 };
 
 // A cgroup enforces only what its controllers allow. A job that needs more has been refused.
@@ -153,8 +161,8 @@ class Private : public Folder {
  public:
   void prepare(const Envelope& envelope, Limits limits) const override {
     if (const auto& tree = envelope.cgroup.tree) {
-      makeFolder(Path(*tree).parent_path(), 0700);
-      return replaceFile(*tree, "{}");
+      makeFolder(Path(tree->file).parent_path(), 0700);
+      return replaceFile(tree->file, "");
     }
     makeFolder(envelope.cgroup.folder("cpu"), 0755);
     writeLimits(envelope.cgroup, writable(envelope, limits));
@@ -168,7 +176,7 @@ class Private : public Folder {
   }
 
   void remove(const Envelope& envelope, Nanos patience) const override {
-    if (envelope.cgroup.tree) removeFile(*envelope.cgroup.tree);
+    if (envelope.cgroup.tree) removeFile(envelope.cgroup.tree->file);
     Folder::remove(envelope, patience);
   }
 

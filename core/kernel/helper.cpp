@@ -20,8 +20,10 @@ void moveToHelpersCgroup(pid_t pid) {
 
 }  // namespace
 
-Process startHelper(const char* name, HelperMove move, const std::function<void()>& work) {
-  if (const pid_t pid = forkDetached(name); pid > 0) {
+Process startHelper(const char* name, HelperMove move, const std::function<void()>& work,
+                    int keep_fd) {
+  if (const pid_t pid = forkDetached(name, std::vector<int>(keep_fd < 0 ? 0 : 1, keep_fd));
+      pid > 0) {
     if (move == HelperMove::before_return) moveToHelpersCgroup(pid);
     return Process::of(pid);
   }

@@ -14,7 +14,8 @@ enum class HelperMove {
 // Runs `work` in a process of our own that outlives this one, such as a supervisor. Under systemd
 // it moves to the cgroup /runslot-helpers, so that nobody kills, freezes or bills it with the
 // caller's unit. A failure of `work` is logged.
-Process startHelper(const char* name, HelperMove move, const std::function<void()>& work);
+Process startHelper(const char* name, HelperMove move, const std::function<void()>& work,
+                    int keep_fd = -1);
 
 // The same for a caller whose family is tracked, as HTCondor tracks a starter's: the helper is not
 // its child, and has none of its environment. Of its descriptors it has those in `keep`.

@@ -2,31 +2,29 @@
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "core/base/files.h"
 
 namespace runslot {
 
 RUNSLOT_JSON_DEFINE(TreeTotals, user, system, read_bytes, write_bytes);
-RUNSLOT_JSON_DEFINE(ProcessTree, reaper, executed, totals);
+RUNSLOT_JSON_DEFINE(TreeEnd, executed, wait_status, totals);
+RUNSLOT_JSON_DEFINE(ProcessTree, file, reaper);
 
-ProcessTree ProcessTree::load(const Path& file) {
-  return readStored<ProcessTree>(file).value_or(ProcessTree{});
-}
-
-void ProcessTree::begin(const Path& file) {
+void adoptOrphans() {
   if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throwErrno("adopt", "a job's orphans");
-  replaceFile(file, dump(ProcessTree{Process::self()}));
 }
 
-void ProcessTree::end(const Path& file, bool executed) {
+void ProcessTree::saveEnd(bool executed, int wait_status) const {
   rusage usage{};
   ::getrusage(RUSAGE_CHILDREN, &usage);
   const auto time = [](const timeval& value) { return value.tv_sec * 1s + value.tv_usec * 1us; };
   const auto bytes = [](long blocks) { return static_cast<std::uint64_t>(blocks) * 512; };
   const TreeTotals totals{time(usage.ru_utime), time(usage.ru_stime), bytes(usage.ru_inblock),
                           bytes(usage.ru_oublock)};
-  if (present(file)) replaceFile(file, dump(ProcessTree{Process::self(), executed, totals}));
+  // A run that has been cleared away has no file, and must get none.
+  if (present(file)) replaceFile(file, dump(TreeEnd{executed, wait_status, totals}));
 }
 
 std::vector<pid_t> ProcessTree::pids() const {
@@ -43,8 +41,10 @@ bool ProcessTree::populated() const { return reaper.alive() && !childrenOf(reape
 
 // A child that is reaped meanwhile is missed this once, and never counted twice.
 std::optional<TreeTotals> ProcessTree::readTotals() const {
-  const auto own = totals ? std::nullopt : reaper.stat();
-  if (!own) return totals;
+  const auto own = reaper.stat();
+  if (const auto last = end()) return last->totals;
+  // A reaper that was killed has not counted the processes that it left behind.
+  if (!own || WIFSIGNALED(own->wait_status)) return std::nullopt;
   Nanos all = own->children_cpu;
   Nanos system = own->children_system_cpu;
   for (const pid_t pid : pids()) {

@@ -14,17 +14,22 @@ struct TreeTotals {
 };
 RUNSLOT_JSON_DECLARE(TreeTotals);
 
-// The reaper keeps this in a file, which stands for the cgroup's folder.
-struct ProcessTree {
-  Process reaper;
-  std::optional<bool> executed;      // whether its first process got as far as the job's program
-  std::optional<TreeTotals> totals;  // once its last has ended
+// What the reaper leaves in a file, once the last process has ended.
+struct TreeEnd {
+  bool executed = false;  // whether its first process got as far as the job's program
+  int wait_status = 0;    // of that process
+  TreeTotals totals;
+};
+RUNSLOT_JSON_DECLARE(TreeEnd);
 
-  [[nodiscard]] static ProcessTree load(const Path& file);
-  // Makes the caller the reaper.
-  static void begin(const Path& file);
+struct ProcessTree {
+  std::string file;  // for its end
+  Process reaper;    // the run's first process
+
   // For the reaper, once it has no child left.
-  static void end(const Path& file, bool executed);
+  void saveEnd(bool executed, int wait_status) const;
+  // Nothing if the reaper was killed, or could not write the file.
+  [[nodiscard]] std::optional<TreeEnd> end() const { return readStored<TreeEnd>(file); }
 
   // Without the reaper. Parents come first, and zombies are among them.
   [[nodiscard]] std::vector<pid_t> pids() const;
@@ -32,6 +37,9 @@ struct ProcessTree {
   [[nodiscard]] std::optional<TreeTotals> readTotals() const;
 };
 RUNSLOT_JSON_DECLARE(ProcessTree);
+
+// Makes the orphans among the caller's descendants its own children.
+void adoptOrphans();
 
 [[nodiscard]] std::vector<pid_t> childrenOf(pid_t process);
 [[nodiscard]] std::vector<pid_t> threadsOfProcess(pid_t process);

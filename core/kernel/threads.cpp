@@ -65,9 +65,8 @@ std::map<pid_t, Nanos> readThreadDelays(const Cgroup& cgroup) {
 
 void moveThreads(const Cgroup& cgroup, const CpuSet& cpus) {
   std::vector<pid_t> threads = threadsOf(cgroup, SIZE_MAX);
-  if (const Process reaper = cgroup.tree ? ProcessTree::load(*cgroup.tree).reaper : Process{};
-      reaper.alive())
-    threads.insert(threads.begin(), reaper.pid);
+  if (cgroup.tree && cgroup.tree->reaper.alive())
+    threads.insert(threads.begin(), cgroup.tree->reaper.pid);
   const CpuSet before = threads.empty() ? CpuSet{} : affinityOf(threads.front());
   // A thread that began during the first round may have the old ones.
   for (int round = 0; round < 2; ++round, threads = threadsOf(cgroup, SIZE_MAX)) {

@@ -63,8 +63,8 @@ std::optional<Nanos> stalledTime(const Text& pressure, std::string_view of_tasks
   return std::nullopt;
 }
 
-Totals totalsOfTree(const Path& file) {
-  const auto totals = ProcessTree::load(file).readTotals();
+Totals totalsOfTree(const ProcessTree& tree) {
+  const auto totals = tree.readTotals();
   if (!totals) return {};
   return {.cpu = CpuTimes{totals->user + totals->system, totals->user, totals->system},
           .read_bytes = totals->read_bytes,

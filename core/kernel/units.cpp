@@ -21,6 +21,19 @@ Path sliceDropIns(const Envelope& envelope) {
   return fmt::format("/run/systemd/system.control/{}.d", envelope.slice);
 }
 
+// Under crun the job is one level below its scope.
+std::optional<Path> adoptedDropIns(const Envelope& envelope) {
+  Path scope = envelope.cgroup.folder("cpu");
+  if (scope.filename() == "container") scope = scope.parent_path();
+  if (scope.extension() != ".scope" || !systemdRuns()) return std::nullopt;
+  return fmt::format("/run/systemd/system/{}.d", scope.filename());
+}
+
+std::string quotaSettings(const Quota& quota) {
+  return fmt::format("CPUQuota={}\nCPUQuotaPeriodSec={}us\n",
+                     quota.usec > 0 ? fmt::format("{}%", percentOf(quota)) : "", quota.period_usec);
+}
+
 void writeDropIn(const Path& file, std::string_view text) {
   makeFolder(file.parent_path(), 0755);
   replaceFile(file, text, {0644});
@@ -69,10 +82,33 @@ UnitCall idleSlice(const Envelope& envelope) {
 }
 
 void keepScopeQuota(const Envelope& envelope, const Quota& quota) {
-  writeDropIn(
-      quotaDropIn(envelope),
-      fmt::format("[Scope]\nCPUQuota={}\nCPUQuotaPeriodSec={}us\n",
-                  quota.usec > 0 ? fmt::format("{}%", percentOf(quota)) : "", quota.period_usec));
+  writeDropIn(quotaDropIn(envelope), "[Scope]\n" + quotaSettings(quota));
+}
+
+void keepAdoptedLimits(const Envelope& envelope, const Limits& limits) {
+  const auto folder = adoptedDropIns(envelope);
+  if (!folder) return;
+  const bool v2 = envelope.cgroup.v2;
+  // A change brings only some of the limits, so each has a file of its own.
+  const auto keep = [&](const char* name, const std::string& settings) {
+    writeDropIn(*folder / fmt::format("zz-runslot-{}.conf", name), "[Scope]\n" + settings);
+  };
+  if (limits.weight)
+    keep("weight",
+         v2 ? fmt::format("CPUWeight={}\n", limits.idle ? "idle" : fmt::to_string(*limits.weight))
+            : fmt::format("CPUShares={}\n", *limits.weight));
+  if (limits.cpus && v2) keep("cpus", fmt::format("AllowedCPUs=\nAllowedCPUs={}\n", *limits.cpus));
+  if (limits.quota) keep("quota", quotaSettings(*limits.quota));
+}
+
+void removeAdoptedLimits(const Envelope& envelope) {
+  const auto folder = adoptedDropIns(envelope);
+  // A new container may have the scope's name by now.
+  if (!folder || envelope.cgroup.populated()) return;
+  for (const std::string& name : listFolder(*folder)) {
+    if (name.starts_with("zz-runslot-")) removeFile(*folder / name);
+  }
+  ::rmdir(folder->c_str());
 }
 
 UnitCall keepSliceAtShutdown(const Envelope& envelope) {

@@ -17,6 +17,10 @@ namespace runslot {
 // back. A drop-in then keeps a reload from bringing back the old one.
 void keepScopeQuota(const Envelope& envelope, const Quota& quota);
 
+// The same for all the limits of an adopted cgroup, if it is a scope.
+void keepAdoptedLimits(const Envelope& envelope, const Limits& limits);
+void removeAdoptedLimits(const Envelope& envelope);
+
 // A shutdown would stop the slice, and so the container, before its engine could stop it properly.
 // A property cannot prevent that: systemd gives a slice its default dependencies before it reads
 // any. So this writes a drop-in, and gives a call to make before the slice's start.

@@ -65,7 +65,8 @@ void clearAway(const StateDir& dir, const Run& run, Nanos patience) {
   if (run.boot == bootId() || !run.envelope.underSystemd()) removeEnvelope(run.envelope, patience);
   const Lock lock = dir.lockName(run.key, kShortLockWait);
   kindOf(run).clearAway(dir, run);
-  for (const Path& file : {dir.liveFile(run.key), dir.runFile(run.key), dir.endedFile(run.key)})
+  for (const Path& file :
+       {dir.liveFile(run.key), dir.exitFile(run), dir.runFile(run.key), dir.endedFile(run.key)})
     removeFile(file);
 }
 

@@ -40,14 +40,14 @@ void removeStrays(const NodeChange& change) {
   for (const Grant& grant : change.state.grants) granted.insert(grant.run);
   const StateDir& dir = change.dir();
   const LedgerPlace& ledger = change.ledger();
-  for (const Path& folder :
-       {dir.endedFile(""), dir.liveFile(""), dir.runFile(""), dir.spool(), ledger.checkpoints()}) {
+  for (const Path& folder : {dir.endedFile(""), dir.liveFile(""), dir.exitsFolder(),
+                             dir.runFile(""), dir.spool(), ledger.checkpoints()}) {
     std::error_code unreadable;
     for (const auto& entry : std::filesystem::directory_iterator(folder, unreadable)) {
       const std::string name = entry.path().filename();
       const bool partial = name.starts_with('.');
       if (!partial && (folder == dir.spool() || folder == ledger.checkpoints())) continue;
-      const std::string key = partial ? name.substr(1, name.find('.', 1) - 1) : name;
+      const std::string key = name.substr(0, name.find('.', 1)).substr(partial ? 1 : 0);
       if (!granted.contains(key) && !dir.loadRun(key)) ::unlink(entry.path().c_str());
     }
   }

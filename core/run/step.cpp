@@ -25,6 +25,7 @@ class Transition {
       return answer(Outcome::gate_closed);
     if (run_.id.empty()) run_.id = created.id;
     run_.init = created.init;
+    if (auto& tree = run_.envelope.cgroup.tree) tree->reaper = created.init;
     run_.created = facts_.now;
     add({Effect::supervise});
     if (facts_.waiting == Waiting::at_start) return enter(Phase::created);

@@ -36,6 +36,7 @@ class Sampler {
 
   [[nodiscard]] bool hasSampled() const { return periods_ > 0; }
   [[nodiscard]] bool hasAllSamples() const { return fold_.hasAllSamples(); }
+  [[nodiscard]] const ThreadReadings& threads() const { return fold_.threads(); }
   // Reads the counters, and adds all that the samples tell.
   [[nodiscard]] Watched addedTo(Watched watched);
 

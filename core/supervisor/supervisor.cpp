@@ -10,6 +10,7 @@
 #include "core/kernel/helper.h"
 #include "core/node/confinement.h"
 #include "core/node/finish.h"
+#include "core/node/node_change.h"
 #include "core/run/facts.h"
 #include "core/run/job_kind.h"
 #include "core/run/records.h"
@@ -42,8 +43,8 @@ bool Supervisor::Every::due(Nanos time) {
   return true;
 }
 
-Supervisor::Supervisor(const Process& first)
-    : first_(first.watch()), signals_(takeOwnSignals()), inspectable_(mayInspect(first.pid)) {}
+Supervisor::Supervisor(const Process& first, ExitListener exits)
+    : first_(first.watch()), signals_(takeOwnSignals()), exits_(std::move(exits)) {}
 
 void Supervisor::adopt(const StateDir& dir, Run run, Watching watching) {
   dir_ = dir;
@@ -77,9 +78,10 @@ Watched Supervisor::awaitExit(EventSource* source) {
   sampler_->countOomKills();
   // The exit of a caller says nothing of its job's.
   const bool is_job = !run_.initIsCaller();
+  const bool inspectable = mayInspect(run_.init.pid);
   if (const auto zombie = is_job ? run_.init.stat() : std::nullopt) {
     end.executed = kindOf(run_).hasBegun(run_, *zombie);
-    if (inspectable_) end.exit_code = exitCodeOf(zombie->wait_status);
+    if (inspectable) end.exit_code = exitCodeOf(zombie->wait_status);
   }
   // A job without a PID namespace of its own can leave processes behind.
   const auto empty = [&] { return !run_.envelope.cgroup.populated(); };
@@ -89,8 +91,10 @@ Watched Supervisor::awaitExit(EventSource* source) {
     } while (!waitUntil(kLongestSleep, empty));
     end.ended = now();
   }
-  if (const auto status = is_job && first_ && !end.exit_code ? reapedStatus(first_) : std::nullopt)
-    end.exit_code = exitCodeOf(*status);
+  if (!is_job || end.exit_code) return end;
+  auto status = first_ ? reapedStatus(first_) : std::nullopt;
+  if (!status) status = exits_.awaitStatus();
+  if (status) end.exit_code = exitCodeOf(*status);
   return end;
 }
 
@@ -153,6 +157,8 @@ void Supervisor::tick() {
       if (sampler_->hasSampled() && live_.due(time)) publish(time);
     }
     if (run_.suspension.frozen && kindOf(run_).isBeingKilled(run_)) send(event::Killed{});
+    exits_.drain();
+    keepOnItsCpus();
     checkRun();
     if (run_.phase != Phase::exited && looks_.due(time)) lookAtNode();
     if (broker_ && time >= broker_->due() && !run_.suspension.frozen)
@@ -200,6 +206,7 @@ void Supervisor::restoreOwnRun() {
     // If the hook could not save it, it may have been started since, and lacks only its creation.
     if (auto started = dir_.loadRun(run_.key); started && started->phase > run_.phase) {
       started->init = run_.init;
+      started->envelope = run_.envelope;
       started->supervisor = run_.supervisor;
       started->created = run_.created;
       run_ = std::move(*started);
@@ -233,6 +240,17 @@ void Supervisor::publish(Nanos time) {
   replaceFile(dir_.liveFile(run.key), dump(record));
   if (checkpoints_.due(time))
     attempt("write a checkpoint", [&] { saveCheckpoint(dir_.root(), run, record); });
+}
+
+// Without a cpuset a thread can bind itself to any CPU, as Open MPI binds its ranks to the first.
+void Supervisor::keepOnItsCpus() {
+  if (!run_.enforced() || !run_.envelope.heldByAffinity()) return;
+  const ThreadReadings& threads = sampler_->threads();
+  const auto has_left = [&](const ThreadReading& thread) {
+    return !thread.allowed.within(run_.grant.cpus);
+  };
+  if (std::any_of(threads.begin(), threads.end(), has_left))
+    changeGrant(dir_, run_, kShortLockWait);
 }
 
 // Keeps off the CPUs that jobs own, and asks for a sweep if the node has changed under them.
@@ -280,11 +298,15 @@ Process startSupervisor(const StateDir& dir, const Run& run, Watching watching) 
   std::signal(kStartSignal, [](int) {});
   const HelperMove move =
       watching == Watching::from_the_start ? HelperMove::in_background : HelperMove::before_return;
-  return startHelper(kSupervisorName, move, [&] {
-    Supervisor supervisor(run.init);
+  ExitListener exits(dir, run);
+  const auto supervise = [&] {
+    Supervisor supervisor(run.init, std::move(exits));
     supervisor.adopt(dir, run, watching);
     supervisor.conclude(supervisor.awaitExit());
-  });
+  };
+  const Process supervisor = startHelper(kSupervisorName, move, supervise, exits.fd());
+  exits.heldBy(supervisor);
+  return supervisor;
 }
 
 void replaceSupervisor(const StateDir& dir, std::string_view key) {

@@ -4,6 +4,7 @@
 
 #include "core/node/broker.h"
 #include "core/run/events.h"
+#include "core/supervisor/exit_listener.h"
 #include "core/supervisor/sampler.h"
 
 namespace runslot {
@@ -28,7 +29,7 @@ class EventSource {
 class Supervisor {
  public:
   // The supervisor lives until `first` and the job's other processes have ended.
-  explicit Supervisor(const Process& first);
+  explicit Supervisor(const Process& first, ExitListener exits = {});
 
   // A plain job's supervisor begins before the run does.
   void adopt(const StateDir& dir, Run run, Watching watching);
@@ -66,6 +67,7 @@ class Supervisor {
   void planNextTick();
   void checkRun();
   void publish(Nanos time);
+  void keepOnItsCpus();
   void lookAtNode();
   bool adoptStoredRun();
   void restoreOwnRun();
@@ -73,7 +75,7 @@ class Supervisor {
   UniqueFd first_;
   UniqueFd signals_;
   UniqueFd parent_;
-  bool inspectable_;
+  ExitListener exits_;
   bool first_has_ended_ = false;
   StateDir dir_{{}};
   Run run_;

@@ -200,6 +200,13 @@ class Container:
         self.file.write_text(json.dumps(self.spec))
         return self
 
+    def with_hooks(self, stages: Sequence[str] = ("prestart", "poststop")) -> "Container":
+        """For a bare runtime."""
+        flag = f"--runslot-config={self.node.config}"
+        self.spec["hooks"] = {stage: [{"path": str(BIN / "runslot-hook"), "args": ["runslot-hook", stage, flag]}]
+                              for stage in stages}
+        return self.save()
+
     def launch(self, verb: str = "create", prefix: Sequence[Word] = (),
                stdin: int = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
         argv = self.node.command(verb, "--bundle", self.folder, "--pid-file", self.folder / "pid", self.id,

@@ -6,24 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from harness.machine import BIN, IN_GUEST, PATIENCE, SOURCE, read, run, until, uptime
+from harness.machine import BIN, IN_GUEST, PATIENCE, SOURCE, V2, cgroups_of, read, run, until, uptime, weight_in
 from harness.node import findings
 
 HOOK = BIN / "runslot-hook"
-
-
-def with_hooks(node, steps, stages=("prestart", "poststop"), **options):
-    job = node.bundle(steps, bare=True, **options)
-    flag = f"--runslot-config={node.config}"
-    job.spec["hooks"] = {stage: [{"path": str(HOOK), "args": ["runslot-hook", stage, flag]}] for stage in stages}
-    return job.save()
 
 
 @pytest.mark.parametrize("stages", ["prestart poststop", "createRuntime prestart poststop"])
 @pytest.mark.parametrize("burn", [0.01, 0.3])
 def test_plain_hooks_pin_and_record_what_runc_run_runs(node, stages, burn):
     """runc removes the job's cgroup as soon as the job ends, and with it the kernel's totals."""
-    job = with_hooks(node, f"cpus allocate 20 burn {burn} report", stages.split(), shares=100)
+    job = node.bundle(f"cpus allocate 20 burn {burn} report", bare=True, shares=100).with_hooks(stages.split())
     began = uptime()
     assert job.launch("run").wait(timeout=PATIENCE) == 0, job.output()
     most, record, own = uptime() - began, node.record(job.id), job.found()
@@ -35,7 +28,7 @@ def test_plain_hooks_pin_and_record_what_runc_run_runs(node, stages, burn):
 
 def test_plain_hooks_keep_the_last_memory_peak_that_they_read(node):
     node.configure(usage={"sample_seconds": 0.1})
-    job = with_hooks(node, "allocate 20 hold", shares=100)
+    job = node.bundle("allocate 20 hold", bare=True, shares=100).with_hooks()
     call = job.launch("run")
     job.pid = int(until(lambda: read(job.folder / "pid")))
     # The job lasts until its supervisor has seen its memory.
@@ -45,8 +38,19 @@ def test_plain_hooks_keep_the_last_memory_peak_that_they_read(node):
     assert call.wait(timeout=PATIENCE) == 0 and node.record(job.id)["memory"]["peak_bytes"] >= 20 << 20
 
 
+@pytest.mark.guest("crun+systemd")
+@pytest.mark.v1
+def test_a_grant_by_plain_hooks_outlasts_a_reload_of_systemd(node):
+    job = node.bundle("sleep 600", bare=True, shares=100).with_hooks().create().start()
+    scope = next(at for at in (cgroups_of(job.pid)["" if V2 else "cpu"] / "_").parents if at.suffix == ".scope")
+    run("systemctl", "daemon-reload")
+    assert (len(job.cpus()), weight_in(scope)) == (1, 100)
+    job.delete()
+    assert not list(Path("/run/systemd/system").glob(f"{scope.name}.d"))
+
+
 def test_plain_hooks_are_refused_in_a_window(node):
-    job = with_hooks(node, "", shares=100)
+    job = node.bundle("", bare=True, shares=100).with_hooks()
     result = node.cli("exclusive", "--", *node.command("run", "-b", job.folder, job.id, bare=True), check=False)
     assert result.returncode != 0 and "cannot wait" in result.stderr
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.machine import (BIN, CPUS, HELPERS, PATIENCE, children_cpu_seconds, cpu_set, kill, processes_naming, read,
-                             run, seeing_proc_stat, until)
+                             run, seeing_proc_stat, until, wait_for_exit)
 from harness.node import findings
 
 USER = 65534
@@ -110,6 +110,79 @@ def test_a_payload_that_is_killed_leaves_no_process_and_no_cpu_taken(pool, victi
     (record,) = pool.rows("history")
     assert 0.2 <= record["cpu"]["seconds"] < 0.4  # once
     assert pool.rows("status", "--node")[0]["containers"] == 0
+
+
+def test_a_payload_that_crashes_has_that_on_record(pool):
+    assert pool("run", "--", "sh", "-c", "ulimit -c 0; kill -SEGV $$", check=False).returncode == -signal.SIGSEGV
+    assert pool.rows("history")[0]["exit_code"] == 139
+
+
+@pytest.mark.slow
+def test_a_payload_that_binds_itself_to_anothers_cpu_is_moved_back(pool):
+    """As Open MPI binds its first rank to the node's first CPU."""
+    job, own, pid = pool.payload("--cpus=1")
+    bound = pool.start("--cpus=1", "--", "taskset", "-c", *own, "sh", "-c", "echo $$; exec cat")
+    pid = int(bound.stdout.readline())
+    until(lambda: not os.sched_getaffinity(pid) & own)
+    for each in job, bound:
+        each.communicate()
+
+
+def with_orphan(pool):
+    """A payload that has used 0.2 CPU seconds, and has left a process behind. It lasts until its input ends."""
+    job = pool.start("--cpus=1", "--", "sh", "-c", f"setsid {pool.job} sleep 600 >&- 2>&- & {pool.job} burn 0.2; "
+                     "echo $PPID $!; cat; kill $!")
+    return job, *map(int, job.stdout.readline().split())
+
+
+def test_a_reaper_that_is_killed_takes_its_job_with_it(pool):
+    job, reaper, orphan = with_orphan(pool)
+    kill(reaper)
+    assert job.wait(timeout=PATIENCE) == -signal.SIGKILL and not Path(f"/proc/{orphan}").exists()
+    (record,) = pool.rows("history")
+    assert (record["status"], record["exit_code"], record["cpu"]["seconds"]) == ("finished", 137, None)
+
+
+def test_a_payload_ends_with_its_caller_though_the_pools_folder_is_gone(pool):
+    job, _, orphan = with_orphan(pool)
+    pool.folder.rename(pool.home / "gone")
+    kill(job.pid)
+    assert wait_for_exit(orphan)
+
+
+@pytest.mark.slow
+def test_a_payload_is_recorded_though_the_pools_folder_was_made_anew(pool):
+    job, _, _ = with_orphan(pool)
+    pool.folder.rename(pool.home / "gone")
+    pool("run", "--", "true")
+    until(lambda: pool.rows("status"))  # its supervisor has put it back
+    job.communicate()
+    record = pool.rows("history")[-1]
+    assert (record["status"], record["exit_code"]) == ("finished", 0) and record["cpu"]["seconds"] >= 0.18
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("freed", ["before its end", "after its end"])
+def test_a_full_disk_makes_no_figure_false_and_takes_no_cpu(pool, freed):
+    pool.prefix[:0] = ["taskset", "-c", str(CPUS[0])]
+    mount = f"mount -t tmpfs -o size=1M,uid={USER},mode=700 pool {pool.home}/own; echo; cat"
+    with subprocess.Popen(["unshare", "--mount", "sh", "-ec", mount], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as space:
+        space.stdout.readline()
+        pool.prefix[:0] = ["nsenter", f"--mount=/proc/{space.pid}/ns/mnt"]
+        job, _, _ = with_orphan(pool)
+        filler = Path(f"/proc/{space.pid}/root{pool.home}/own/filler")
+        assert "No space" in run("cp", "/dev/zero", filler, check=False).stderr
+        if freed == "before its end":
+            filler.unlink()
+        said = job.communicate()[1]
+        assert job.returncode == 0 and " 0s of CPU" not in said
+        assert "the node is full" not in pool("run", "--cpus=1", "--", "true", check=False).stderr
+        filler.unlink(missing_ok=True)
+        pool("run", "--cpus=1", "--", "true")
+        record = pool.rows("history")[0]
+    assert record["status"] == "finished" and record["exit_code"] in (0, None)
+    assert record["cpu"]["seconds"] >= 0.18 if freed == "before its end" else (record["cpu"]["seconds"] or 1) >= 0.18
 
 
 def test_what_cannot_be_enforced_is_refused(pool):

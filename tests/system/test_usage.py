@@ -1,5 +1,7 @@
 """Records against jobs that know their own cost, and against the kernel's own readings before and after."""
 import os
+import re
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -230,3 +232,26 @@ def test_a_job_that_waits_behind_strangers_is_starved_and_not_idle(node):
         for stranger in strangers:
             stranger.kill()
             stranger.wait()
+
+
+@pytest.mark.everywhere
+def test_exit_codes_are_known_though_the_parent_reaps_at_once(node):
+    """Before Linux 6.15 they come through one socket of the process connector, which outlives its maker's job."""
+    def sockets():
+        held = {os.readlink(fd) for pid in node.helpers("monitor") for fd in Path(f"/proc/{pid}/fd").iterdir()}
+        return [line for line in read("/proc/net/netlink").splitlines()
+                if line.split()[1] == "11" and f"socket:[{line.split()[-1]}]" in held]
+    first, second = (node.start(f"hold exit {code}").held() for code in (3, 0))
+    assert len(sockets()) == (tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 15))
+    assert first.release().finish()["exit_code"] == 3
+    third = node.start("sleepers 3 hold exit 7").held()
+    # A supervisor that comes late finds no zombie.
+    supervisors = node.helpers("monitor")
+    for pid in supervisors:
+        kill(pid, signal.SIGSTOP)
+    for job in second, third:
+        job.release()
+        until(lambda: not Path(f"/proc/{job.pid}").exists())
+    for pid in supervisors:
+        kill(pid, signal.SIGCONT)
+    assert [job.finish()["exit_code"] for job in (second, third)] == [0, 7]

@@ -48,7 +48,7 @@ void becomeUser(const User& user, bool with_perfmon) {
 }
 
 // This process stays as the reaper, and its child goes on to be the command.
-void forkBelowReaper(const Cgroup& tree) {
+void forkBelowReaper(Cgroup cgroup) {
   // Blocked until the reaper can pass them on.
   sigset_t all;
   sigset_t mask;
@@ -59,7 +59,8 @@ void forkBelowReaper(const Cgroup& tree) {
   if (first < 0) fail(kFailed, SystemError("start", "the command", errno).what());
   if (first > 0) {
     ::prctl(PR_SET_NAME, "runslot-reaper");
-    reapTree(tree, first);
+    cgroup.tree->reaper = Process::self();
+    reapTree(cgroup, first);
   }
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   std::signal(SIGCHLD, on_sigchld);
@@ -72,7 +73,7 @@ void forkBelowReaper(const Cgroup& tree) {
   const auto failure = failureOf("prepare a command", [&] {
     // Before it joins, so that a later move of the job's threads is the one that stays.
     if (run.enforced() && envelope.heldByAffinity()) setOwnAffinity(run.grant.cpus);
-    if (envelope.cgroup.tree) ProcessTree::begin(*envelope.cgroup.tree);
+    if (envelope.cgroup.tree) adoptOrphans();
     envelope.cgroup.moveHere(0);
     if (run.enforced() && !envelope.heldByAffinity()) clearAffinity(0);
     if (run.enforced() && run.perf != PerfMode::node)

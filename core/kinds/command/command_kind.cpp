@@ -1,6 +1,6 @@
 #include "core/kinds/command/command_kind.h"
 
-#include "core/kernel/process_tree.h"
+#include "core/base/subprocess.h"
 #include "core/supervisor/supervisor.h"
 
 namespace runslot {
@@ -11,8 +11,10 @@ class CommandKind : public JobKind {
   // The first process of a tree is its reaper, which executes nothing.
   [[nodiscard]] bool hasBegun(const Run& run, const ProcessStat& init) const override {
     const auto& tree = run.envelope.cgroup.tree;
-    return tree ? ProcessTree::load(*tree).executed.value_or(run.start.has_value())
-                : init.has_executed;
+    if (!tree) return init.has_executed;
+    if (const auto end = tree->end()) return end->executed;
+    // On a full disk not even the start may have been noted.
+    return run.start || (init.ended ? exitCodeOf(init.wait_status) != kFailed : tree->populated());
   }
 
   // `runslot run` is watching the run's phase, and lets its own child go.

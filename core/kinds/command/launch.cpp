@@ -84,9 +84,6 @@ CommandResult runAsJob(const Config& config, const CommandRequest& request,
     run = admit(config, planCommand(config, request), [&](const Run& admitted) {
       child.emplace(admitted, request.command, on_sigchld);
       keepFromCallersUnit(admitted.envelope, child->pid());
-      // Another job may have changed its CPUs before it had a process to move.
-      if (admitted.enforced() && admitted.envelope.heldByAffinity() && admitted.grant.own.empty())
-        changeGrant(dir, admitted, kLongLockWait);
     });
   } catch (const std::exception& error) {
     noteRefusal(config, request.command.argv.front(), error);
@@ -94,6 +91,15 @@ CommandResult runAsJob(const Config& config, const CommandRequest& request,
   }
   // From here on, if we die or throw, the supervisor kills the job and cleans up.
   noteCreated(dir, run.key, run.id, child->pid());
+  auto& tree = run.envelope.cgroup.tree;
+  if (tree) {
+    tree->reaper = Process::of(child->pid());
+    adoptOrphans();
+  }
+  const std::vector<pid_t> own_children = tree ? childrenOf(::getpid()) : std::vector<pid_t>{};
+  // Another job may have changed its CPUs before it had a process to move.
+  if (run.enforced() && run.envelope.heldByAffinity() && run.grant.own.empty())
+    changeGrant(dir, run, kLongLockWait);
   if (!requestStart(dir, run.key)) {
     on_wait(whyClosedTo(dir.loadGate(), run).value_or("the node is closed"));
     awaitRelease(dir, run, Process::of(child->pid()));
@@ -102,7 +108,9 @@ CommandResult runAsJob(const Config& config, const CommandRequest& request,
   SignalForwarder first(child->pid());
   tryExecute(dir, run.key, event::CallEnded{});
   child->release();
-  const int status = first.wait();
+  int status = first.wait();
+  if (tree && WIFSIGNALED(status)) killOrphansBut(own_children);
+  if (const auto end = tree ? tree->end() : std::nullopt) status = end->wait_status;
   const Cgroup& cgroup = run.envelope.cgroup;
   awaitLastProcess(
       cgroup, first, WIFSIGNALED(status), [&] { return !cgroup.populated(); },

@@ -38,11 +38,21 @@ void reapTree(const Cgroup& tree, pid_t first) {
     executed = readProcessStat(first).value_or(ProcessStat{}).has_executed;
     awaitLastProcess(tree, forwarder, WIFSIGNALED(*status), reapOrphans, [] {});
   }
-  attempt("keep a job's totals", [&] { ProcessTree::end(*tree.tree, executed); });
-  sigset_t none;
-  ::sigemptyset(&none);
-  ::sigprocmask(SIG_SETMASK, &none, nullptr);
-  exitAs(*status);
+  attempt("keep a job's totals", [&] { tree.tree->saveEnd(executed, *status); });
+  ::_exit(exitCodeOf(*status));
+}
+
+void killOrphansBut(const std::vector<pid_t>& kept) {
+  // Each round of kills leaves the next generation to us.
+  waitUntil(10s, [&] {
+    std::vector<pid_t> orphans = childrenOf(::getpid());
+    for (const pid_t pid : kept) std::erase(orphans, pid);
+    for (const pid_t orphan : orphans) {
+      ::kill(orphan, SIGKILL);
+      ::waitpid(orphan, nullptr, WNOHANG | __WALL);
+    }
+    return orphans.empty();
+  });
 }
 
 }  // namespace runslot

@@ -11,7 +11,10 @@ void awaitLastProcess(const Cgroup& cgroup, SignalForwarder& first, bool was_kil
                       const std::function<bool()>& is_empty, const std::function<void()>& on_kill);
 
 // For the reaper of a tree of processes. It passes signals on to the first, reaps them all, and
-// then ends as the first did.
+// then exits with the first one's code. So a reaper that has died of a signal was killed itself.
 [[noreturn]] void reapTree(const Cgroup& tree, pid_t first);
+
+// For the parent of a reaper that was killed, whose tree has fallen to it.
+void killOrphansBut(const std::vector<pid_t>& kept);
 
 }  // namespace runslot

@@ -12,7 +12,7 @@ Envelope locateInPrivatePool(const Config& config, std::string_view run) {
   if (auto controllers = takeDelegation(*ours.home))
     return {.cgroup = ours.home->child(envelopeFolderName(run)),
             .controllers = std::move(controllers)};
-  return {.cgroup = {.tree = dir.treeFile(run)}, .controllers = Strings{}};
+  return {.cgroup = {.tree = ProcessTree{dir.treeFile(run)}}, .controllers = Strings{}};
 }
 
 void requireEnforceable(Run& run) {
