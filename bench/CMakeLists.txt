@@ -10,6 +10,8 @@ target_link_libraries(bench-decisions PRIVATE runslot_core benchmark::benchmark_
 add_executable(bench-lending lending.cpp)
 target_link_libraries(bench-lending PRIVATE runslot_core)
 
+add_executable(bench-caches caches.cpp)
+
 find_package(OpenMP QUIET)
 if(OpenMP_CXX_FOUND)
   add_executable(bench-barriers barriers.cpp)
