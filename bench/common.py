@@ -70,7 +70,7 @@ def real_node(**keys: Any) -> Iterator[Node]:
 
 
 def adopt_orphans() -> None:
-    """As containerd's shim does, which also brings the monitors' CPU time into our account."""
+    """As containerd's shim does, which also brings the supervisors' CPU time into our account."""
     ctypes.CDLL(None).prctl(36, 1)
 
 

@@ -90,7 +90,7 @@ void replay(const Topology& topology, const Trace& trace, Picker pick, unsigned 
       // The scheduler hands out its first idle GPU, and knows nothing of the CPUs.
       const auto first = std::min_element(idle.begin(), idle.end());
       next.gpu_node = *first;
-      wishes.near_gpus = topology.nodes.at(static_cast<std::size_t>(*first)).cpus;
+      wishes.near = topology.nodes.at(static_cast<std::size_t>(*first)).cpus;
       idle.erase(first);
       --waiting_for_gpu;
     }
@@ -109,7 +109,7 @@ void replay(const Topology& topology, const Trace& trace, Picker pick, unsigned 
     splits.nodes += spread.nodes > 1 ? 1 : 0;
     splits.caches += spread.caches > 1 ? 1 : 0;
     splits.gpu_jobs += wants_gpu ? 1 : 0;
-    splits.wholly_near += next.cpus.within(wishes.near_gpus) ? 1 : 0;
+    splits.wholly_near += next.cpus.within(wishes.near) ? 1 : 0;
   }
 }
 

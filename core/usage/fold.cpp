@@ -63,7 +63,7 @@ Record recordAtEnd(const LastSample& last, Watched watched) {
                     watched, last.time);
 }
 
-Record replay(std::string_view trace, const Path& name) {
+Record replayTrace(std::string_view trace, const Path& name) {
   Fold fold;
   std::optional<Record> record;  // a job that starts again has several ends
   for (const auto line : split(trace, '\n')) {

@@ -48,6 +48,6 @@ class Fold {
 [[nodiscard]] Record recordAtEnd(const LastSample& last, Watched watched);
 
 // The record that a trace gives, by today's rules. Throws if it is damaged or has no end.
-[[nodiscard]] Record replay(std::string_view trace, const Path& name);
+[[nodiscard]] Record replayTrace(std::string_view trace, const Path& name);
 
 }  // namespace runslot

@@ -152,7 +152,7 @@ class Node:
             kill(pid)
         self.delete_all()
         for pid, name in processes_naming(self.folder).items():
-            if name == "runslot":  # so that its monitor ends its job
+            if name == "runslot":  # so that its supervisor ends its job
                 kill(pid)
         self.parent.remove()
         for pid in processes_naming(self.folder):
@@ -295,7 +295,7 @@ class Container:
     def run_key(self) -> str:
         return str(self.rewritten()["hooks"]["prestart"][0]["args"][-1])
 
-    def monitors(self) -> list[int]:
+    def supervisors(self) -> list[int]:
         return [pid for pid in self.node.helpers("monitor") if self.run_key() in read(f"/proc/{pid}/cmdline")]
 
     def output(self) -> str:

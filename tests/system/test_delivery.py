@@ -101,7 +101,7 @@ def test_a_gpu_is_not_idle_for_a_job_that_is_not_running(node, gpu, traces):
     trace = traces / job.run_key()
     until(lambda: len(samples(trace, "gpu")) > 1)
     started = uptime()
-    (supervisor,) = job.start().monitors()
+    (supervisor,) = job.start().supervisors()
     until(lambda: readings(trace))
     kill(supervisor, signal.SIGSTOP)
     job.release().wait()

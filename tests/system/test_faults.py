@@ -96,7 +96,7 @@ class Life:
             if self.victim == "delete":  # of a job that has ended, it is the runtime's work alone
                 call("delete", *node.command("delete", "--force", job.id))
             if self.victim == "poststop":  # so that the hook has the record to write
-                kill(*job.monitors())
+                kill(*job.supervisors())
             kill(job.pid)
             assert not tracer or tracer.wait(timeout=PATIENCE) is not None
             if self.victim != "delete":
@@ -114,7 +114,7 @@ class Life:
         return failed
 
     def attach(self, strace, job):
-        tracer = subprocess.Popen([*strace, "-p", str(*job.monitors())], stderr=subprocess.PIPE)
+        tracer = subprocess.Popen([*strace, "-p", str(*job.supervisors())], stderr=subprocess.PIPE)
         tracer.stderr.readline()
         return tracer
 

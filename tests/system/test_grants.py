@@ -143,21 +143,21 @@ def test_a_refused_update_leaves_the_old_grant(node):
         assert (job.cpus(), job.weight(), job.live()["grant"]) == before
 
 
-def test_an_ended_job_makes_room_before_its_monitor_has_freed_its_cpus(node):
+def test_an_ended_job_makes_room_before_its_supervisor_has_freed_its_cpus(node):
     node.configure(when_full="refuse")
     job = node.start(shares=100 * len(CPUS))
     assert node.summary()["containers"] == 1
-    (monitor,) = job.monitors()
+    (supervisor,) = job.supervisors()
     with (node.state / "lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         kill(job.pid)
         until((node.state / "ended" / job.run_key()).exists)
-        kill(monitor, signal.SIGSTOP)
-        until(lambda: "T (stopped)" in read(f"/proc/{monitor}/status"))
+        kill(supervisor, signal.SIGSTOP)
+        until(lambda: "T (stopped)" in read(f"/proc/{supervisor}/status"))
     try:
         assert len(node.start(shares=100).cpus()) == 1
     finally:
-        kill(monitor, signal.SIGCONT)
+        kill(supervisor, signal.SIGCONT)
 
 
 def test_the_first_matching_rule_wins_and_a_job_keeps_its_policy(node):
@@ -190,7 +190,7 @@ def test_a_delete_behind_our_back_frees_the_cpus(node):
     assert node.record(job.id)["status"] == "finished"
 
 
-def test_a_job_and_its_monitor_killed_together_free_the_cpus(node):
+def test_a_job_and_its_supervisor_killed_together_free_the_cpus(node):
     node.configure(when_full="refuse")
     job = node.start(shares=200)
     kill(*node.helpers("monitor"))

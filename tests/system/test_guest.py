@@ -192,12 +192,12 @@ def test_self_is_refused_where_the_kernel_forbids_it(node):
 
 @pytest.mark.guest("runc+systemd")
 @pytest.mark.v1
-def test_a_monitor_outlives_the_oneshot_unit_that_started_it(node):
+def test_a_supervisor_outlives_the_oneshot_unit_that_started_it(node):
     job = node.start("await /share/go", shares=100)
     kill(*node.helpers("monitor"))
     run("systemd-run", "--wait", "--service-type=oneshot", *node.program, "metrics")
-    (monitor,) = node.helpers("monitor")
-    assert cgroups_of(monitor)["" if V2 else "name=systemd"].name == "runslot-helpers"
+    (supervisor,) = node.helpers("monitor")
+    assert cgroups_of(supervisor)["" if V2 else "name=systemd"].name == "runslot-helpers"
     (node.share / "go").touch()
     assert job.finish()["wall_seconds"] > 0
 

@@ -140,7 +140,7 @@ def test_a_killed_supervisor_leaves_no_job_at_a_borrowers_weight(node, victims):
     def has_its_own():
         return (len(borrower.cpus()), borrower.weight()) == (1, 100)
     with a_loan(node) as (lender, borrower):
-        for pid in borrower.monitors() + lender.monitors() * (victims == "all"):
+        for pid in borrower.supervisors() + lender.supervisors() * (victims == "all"):
             kill(pid)
         if victims == "all":  # nothing of ours runs until the next call
             node.cli("status", "--node")

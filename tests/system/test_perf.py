@@ -104,7 +104,7 @@ def test_counters_names_each_holder_and_exclusive_refuses_them(node):
     # The machine may have other holders, but those that the window freezes are not among them.
     named = node.cli("exclusive", "--freeze", "--counters", "--force", "--", "true").stderr
     assert all(pid in holders(node) and f"(pid {pid}, " not in named.partition("the window was")[0]
-               for pid in (job.pid, *counted.monitors()))
+               for pid in (job.pid, *counted.supervisors()))
     (node.folder / "condor_procd").symlink_to(HELPERS / "job")
     procd = subprocess.Popen([node.folder / "condor_procd", "count", "sleep", "600"], stdout=subprocess.PIPE)
     procd.stdout.readline()

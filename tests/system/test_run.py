@@ -188,7 +188,7 @@ def test_the_job_ends_when_its_last_process_does(node):
 
 
 @pytest.mark.parametrize("victim, number", [("runslot", 15), ("runslot", 9), ("first", 9), ("late", 15), ("late", 9),
-                                            ("monitor too", 9)])
+                                            ("supervisor too", 9)])
 @pytest.mark.parametrize("user", ["root", "nobody"])
 @pytest.mark.slow
 def test_nothing_outlives_a_kill(node, victim, number, user):
@@ -196,11 +196,11 @@ def test_nothing_outlives_a_kill(node, victim, number, user):
     process, first, daemon = started(node, f"{stubborn} echo $$ $!; {'exit' if victim == 'late' else 'wait'}",
                                      f"--user={user}")
     until(lambda: read(f"/proc/{daemon}/comm") == "sleep\n" and (victim != "late" or wait_for_exit(first)))
-    if victim == "monitor too":
+    if victim == "supervisor too":
         kill(*node.helpers("monitor"))
     os.kill(first if victim == "first" else process.pid, number)
     process.wait(timeout=PATIENCE)
-    if victim == "monitor too":
+    if victim == "supervisor too":
         node.summary()
     assert wait_for_exit(daemon) and wait_for_exit(first)
     node.assert_clean()

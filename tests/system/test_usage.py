@@ -181,7 +181,7 @@ def test_a_container_that_never_started_has_failed(node):
 
 
 @pytest.mark.everywhere
-def test_killing_the_monitor_changes_no_total(node):
+def test_killing_the_supervisor_changes_no_total(node):
     life = bracketed(node, "hold burn 0.2 report", shares=100)
     kill(*node.helpers("monitor"))
     life.job.release()
@@ -189,7 +189,7 @@ def test_killing_the_monitor_changes_no_total(node):
     assert record["timeline"] is None and record["memory"]["peak_bytes"] > 0
 
 
-def test_the_monitor_holds_nothing_that_it_does_not_need(node):
+def test_the_supervisor_holds_nothing_that_it_does_not_need(node):
     node.configure(usage={"sample_seconds": 0.05})
     job = node.start(shares=100)
     (pid,) = node.helpers("monitor")

@@ -139,7 +139,7 @@ def test_a_crash_under_systemd(node, window):
     crash(node, window, "group")
 
 
-def test_monitors_reopen_the_node_when_holder_and_guard_die_together(node, window):
+def test_supervisors_reopen_the_node_when_holder_and_guard_die_together(node, window):
     job = node.start(RESTLESS, shares=100)
     frozen = window("--freeze").opened()
     kill(frozen.process.pid, signal.SIGSTOP)
@@ -223,7 +223,7 @@ def test_a_job_whose_run_is_lost_with_its_supervisor_still_waits_for_the_window(
     job = node.bundle("time began", shares=100).create()
     envelopes = [at for at in node.parent.below() if "runslot" in at.name]
     closed = window().opened()
-    kill(*job.monitors())
+    kill(*job.supervisors())
     (node.state / "runs" / job.run_key()).write_text("{")
     call = subprocess.Popen(node.command("start", job.id))
     time.sleep(4)  # time for it to give up and let the job run, if it did

@@ -175,7 +175,7 @@ TEST_F(TwoGpus, APreferenceNeverCostsANodeOrAGrant) {
 TEST(IdleGpus, KeepNoCoreIdleWhileJobsShareOthers) {
   for (const int cores : {2, 4, 8}) {
     const Topology topology =
-        syntheticTopology(fmt::format("pack:2 [numa] l3:1 core:{} pu:2", cores).c_str());
+        syntheticTopology(fmt::format("pack:2 [numa] l3:1 core:{} pu:2", cores));
     std::vector<Gpu> gpus;
     for (const NumaNode& node : topology.nodes)
       gpus.insert(gpus.end(), 2, {"a", "GPU", node.id, node.cpus});

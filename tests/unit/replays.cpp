@@ -16,7 +16,7 @@ Path traces(const Path& name) { return Path(RUNSLOT_TEST_DATA) / "traces" / name
 
 Record replayed(const Path& name) {
   const Path file = traces(name) += ".trace";
-  return replay(readFile(file), file);
+  return replayTrace(readFile(file), file);
 }
 
 // The kernels on which the program has been recorded. The emulated node lacks some programs.
@@ -275,8 +275,8 @@ TEST(Replay, AHungryJobBorrowsOnlyWhatIsIdleAndOnlyWhileItGains) {
 }
 
 TEST(Replay, ATraceWithoutItsEndOrWithOtherLinesIsNamed) {
-  EXPECT_ERROR(replay(R"({"first":{}})", "a.trace"), "a.trace has no end");
-  EXPECT_ERROR(replay(R"({"other":{}})", "a.trace"), "is no sample");
+  EXPECT_ERROR(replayTrace(R"({"first":{}})", "a.trace"), "a.trace has no end");
+  EXPECT_ERROR(replayTrace(R"({"other":{}})", "a.trace"), "is no sample");
 }
 
 TEST(Fold, AnAdoptedCgroupThatHasGoneKeepsItsCpuTimeAndItsPeak) {
