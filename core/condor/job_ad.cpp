@@ -22,6 +22,10 @@ constexpr std::size_t kLongestName = 256;
 // HTCondor also counts a container's set-up, so its CPU time may exceed ours by this much.
 constexpr double kSetUpSeconds = 0.5;
 
+// No node has more CPUs, and the clocks that time a run disagree by no more seconds.
+constexpr double kMostCpusOfNode = 4096;
+constexpr double kClockSlack = 60;
+
 // HTCondor's CPU figures lack the last few seconds, so they cannot judge a shorter run.
 constexpr double kShortestJudgedRun = 60;
 
@@ -131,6 +135,15 @@ Record condorsRecord(const JobAd& ad, Nanos now_since_epoch) {
   return record;
 }
 
+// A submitter can give a job any of our attributes, and they stay where no node replaces them. A
+// job may use more CPUs than its slot has, so the bound is what the largest node could give.
+bool isPossible(const JobAd& ad, const Figure& cpu_seconds) {
+  if (isOnANode(ad) || !(cpu_seconds > kMostCpusOfNode * kClockSlack)) return true;
+  const Figure wall = condorsRecord(ad, {}).wall_seconds;
+  const double hosts = isParallel(ad) ? ad.number(Attribute::hosts).value_or(1) : 1;
+  return !wall || !(cpu_seconds > kMostCpusOfNode * hosts * (*wall + kClockSlack));
+}
+
 // The one place that says which CPU time of a run is true. HTCondor's lacks the last seconds. Ours
 // is exact, but if the last handover failed it is an earlier one. Neither can be too high, so it is
 // the higher. docs/htcondor.md has the same as a ClassAd expression. True if it is ours.
@@ -158,10 +171,13 @@ Record::Cpu singleCpuFigures(const JobAd& ad) {
 }
 
 // A parallel job's record is that of its first rank alone, so the sum over its ranks goes first.
+// No node has written the sum of any other job, or one that is less than the first rank's own time.
 Record::Cpu ourCpuTime(const JobAd& ad, const Record::Cpu& sent) {
   const Figure user = ad.number(Attribute::ranks_user_cpu);
   const Figure system = ad.number(Attribute::ranks_system_cpu);
-  return user && system ? Record::Cpu{rounded(*user + *system, 1e6), user, system} : sent;
+  if (!isParallel(ad) || !user || !system) return sent;
+  const Record::Cpu sum{rounded(*user + *system, 1e6), user, system};
+  return sum.seconds >= sent.seconds && isPossible(ad, sum.seconds) ? sum : sent;
 }
 
 void takeSingleFigures(const JobAd& ad, Record& record) {
@@ -229,12 +245,14 @@ void takeNames(const JobAd& ad, Record& record) {
 // `state` is the job's present one, which the ad of an earlier run does not have.
 ListedRecord runInAd(const JobAd& ad, std::optional<QueueState> state, Nanos now_since_epoch) {
   const bool current = oursAreOfLatestRun(ad);
-  const auto sent = unpackRecord(current ? ad.text(Attribute::our_record).value_or("") : "");
+  auto sent = unpackRecord(current ? ad.text(Attribute::our_record).value_or("") : "");
+  if (sent && !isPossible(ad, sent->cpu.seconds)) sent.reset();
   // If the last figures never came, as from a node that crashed, HTCondor's know more of the end.
   const bool whole = sent && (sent->ended || isOnANode(ad)) && !isParallel(ad);
   Record record = whole ? *sent : condorsRecord(ad, now_since_epoch);
   if (whole && record.ended) record.status = Status::finished;
-  const Record::Cpu sent_cpu = sent ? sent->cpu : current ? singleCpuFigures(ad) : Record::Cpu{};
+  const bool has_single = current && isPossible(ad, ad.number(Attribute::our_cpu));
+  const Record::Cpu sent_cpu = sent ? sent->cpu : has_single ? singleCpuFigures(ad) : Record::Cpu{};
   const bool is_ours = takeCpuTime(ad, ourCpuTime(ad, sent_cpu), record);
   const bool partly = is_ours && !sent && !isParallel(ad);
   if (partly) takeSingleFigures(ad, record);

@@ -293,6 +293,32 @@ TEST(JobAd, TakesTheSumOverRanksUnlessHTCondorHasMore) {
   EXPECT_EQ(seconds("RunslotRanksUserCpuSecondsUsage = undefined"), 100);
 }
 
+TEST(JobAd, ASubmittersSumOverRanksChangesNoMeasuredTime) {
+  for (const char* universe : {"5", "11"}) {
+    for (const char* seconds : {"0", "70", "1e9"}) {
+      const std::string preset = fmt::format(
+          "JobUniverse = {}\nRunslotRanksUserCpuSecondsUsage = {}\n"
+          "RunslotRanksSysCpuSecondsUsage = 0",
+          universe, seconds);
+      EXPECT_EQ(recordOfLines(preset, endedRecord())["cpu"]["seconds"], 100) << preset;
+    }
+  }
+  const char* const credible =
+      "RunslotRanksUserCpuSecondsUsage = 200\nRunslotRanksSysCpuSecondsUsage = 0";
+  EXPECT_EQ(recordOfLines(credible, endedRecord())["cpu"]["seconds"], 100);
+  EXPECT_EQ(recordOfLines(credible)["measured_by"], "htcondor");
+}
+
+TEST(JobAd, TakesNoCpuTimeThatNoNodeCouldHaveGiven) {
+  Record forged = endedRecord();
+  forged.cpu.seconds = 1e9;
+  for (const Json& record :
+       {recordOfLines("RunslotCpuSecondsUsage = 1e9"), recordOfLines("", forged)}) {
+    EXPECT_EQ(record["cpu"]["seconds"], 60);
+    EXPECT_EQ(record["measured_by"], "htcondor");
+  }
+}
+
 TEST(JobAd, NoRunOfAParallelJobHasAnEfficiency) {
   const auto runs = runsOfJob(
       adOfLines("JobUniverse = 11\nMaxHosts = 3\nNumShadowStarts = 2\nRemoteWallClockTime = 420\n"
