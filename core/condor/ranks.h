@@ -36,7 +36,7 @@ struct ChirpProxy {
   std::string greeting;  // the first request
 };
 
-// From the .chirp.config in the job's scratch folder, which the job can replace.
+// From the job's .chirp.config, which the job can replace.
 [[nodiscard]] std::optional<ChirpProxy> chirpProxyIn(std::string_view config);
 
 }  // namespace runslot

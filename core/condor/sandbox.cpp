@@ -54,6 +54,13 @@ std::string Sandbox::read(const Path& name) const {
   }
 }
 
+// From HTCondor 25.10 it lies in a folder beside the scratch folder (JICShadow::initIOProxy).
+std::string Sandbox::readChirpConfig() const {
+  const bool nested = slotFolder(scratch) == scratch.parent_path();
+  const std::string beside = nested ? read(scratch.parent_path() / "user/.chirp.config") : "";
+  return beside.empty() ? read(".chirp.config") : beside;
+}
+
 UniqueFd Sandbox::connect(bool is_ipv6, std::uint16_t port) const {
   const AsUser user(uid, gid);
   return connectToLoopback(is_ipv6, port);

@@ -13,6 +13,9 @@ struct Sandbox {
   // Empty if it cannot be read.
   [[nodiscard]] std::string read(const Path& name) const;
 
+  // Where the starter takes chirp requests. Empty if it takes none.
+  [[nodiscard]] std::string readChirpConfig() const;
+
   // To a local port that one of those files names. The socket is the user's, also to a firewall.
   [[nodiscard]] UniqueFd connect(bool is_ipv6, std::uint16_t port) const;
 

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include "core/base/subprocess.h"
 #include "core/kinds/plain/rank_reporter.h"
 #include "tests/unit/helpers.h"
 
@@ -49,7 +50,15 @@ TEST(Chirp, AJobsConfigLeadsToNoOtherHostAndAddsNoRequest) {
     EXPECT_FALSE(chirpProxyIn(config)) << config;
 }
 
-TEST(Chirp, ARankGreetsItsStarterAndReportsWithoutAnAnswer) {
+// The scratch folder, and the place of the chirp config.
+using Layout = std::pair<const char*, const char*>;
+class ChirpLayout : public testing::TestWithParam<Layout> {};
+INSTANTIATE_TEST_SUITE_P(OfEachHTCondor, ChirpLayout,
+                         testing::Values(Layout{"dir_7", "dir_7/.chirp.config"},
+                                         Layout{"dir_7/scratch", "dir_7/scratch/.chirp.config"},
+                                         Layout{"dir_7/scratch", "dir_7/user/.chirp.config"}));
+
+TEST_P(ChirpLayout, ARankGreetsItsStarterAndReportsWithoutAnAnswer) {
   UniqueFd listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;
@@ -57,10 +66,13 @@ TEST(Chirp, ARankGreetsItsStarterAndReportsWithoutAnAnswer) {
   ASSERT_EQ(::listen(listener.get(), 1), 0);
   ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
   const std::string config = fmt::format("127.0.0.1 {} abc\n", ntohs(address.sin_port));
-  const TempTree scratch({{".chirp.config", config.c_str()}});
-  const Sandbox sandbox{scratch.root(), ::getuid(), ::getgid()};
+  // An input file can have that name too.
+  const TempTree execute(
+      {{"dir_7/scratch/.chirp.config", "another"}, {GetParam().second, config.c_str()}});
+  const Sandbox sandbox{execute.root() / GetParam().first, ::getuid(), ::getgid()};
 
   RankReporter({1, 2}, sandbox).report(kSixSeconds);
+  ASSERT_TRUE(waitReadable(listener.get(), 10s));
   const UniqueFd starter(::accept(listener.get(), nullptr, nullptr));
   std::array<char, 256> heard{};
   ::recv(starter.get(), heard.data(), heard.size() - 1, MSG_WAITALL);

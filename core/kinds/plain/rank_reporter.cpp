@@ -5,7 +5,7 @@
 namespace runslot {
 
 RankReporter::RankReporter(const Rank& rank, const Sandbox& sandbox) : rank_(rank) {
-  if (const auto proxy = chirpProxyIn(sandbox.read(".chirp.config"))) {
+  if (const auto proxy = chirpProxyIn(sandbox.readChirpConfig())) {
     proxy_ = sandbox.connect(proxy->is_ipv6, proxy->port);
     send(proxy->greeting);
   }
