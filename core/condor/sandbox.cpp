@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/base/files.h"
+#include "core/base/log.h"
 #include "core/base/sockets.h"
 #include "core/condor/ads.h"
 #include "core/condor/identity.h"
@@ -43,6 +44,12 @@ void inUpdateFolder(const Sandbox& sandbox, Work work) {
   work(sandbox.scratch);
 }
 
+void replaceUsage(const Sandbox& sandbox, std::string_view ad, const std::string& lines) {
+  inUpdateFolder(sandbox, [&](const Path& folder) {
+    replaceFile(folder / ".update.ad", otherUsageIn(ad) + lines, {0644});
+  });
+}
+
 }  // namespace
 
 std::string Sandbox::read(const Path& name) const {
@@ -72,10 +79,7 @@ std::string Sandbox::readUpdateAd() const {
 
 void Sandbox::writeUsage(const std::string& lines) const {
   const std::string ad = readUpdateAd();
-  if (ad.ends_with(lines)) return;
-  inUpdateFolder(*this, [&](const Path& folder) {
-    replaceFile(folder / ".update.ad", otherUsageIn(ad) + lines, {0644});
-  });
+  if (!ad.ends_with(lines)) replaceUsage(*this, ad, lines);
 }
 
 void Sandbox::writeLastUsage(const std::string& lines) const {
@@ -97,6 +101,7 @@ void Sandbox::writeLastUsage(const std::string& lines) const {
 }
 
 void Sandbox::reopenUpdateAd() const {
+  attempt("take back a job's last figures", [&] { replaceUsage(*this, readUpdateAd(), ""); });
   inUpdateFolder(*this, [](const Path& folder) { ::rmdir((folder / kStartdsTemporary).c_str()); });
 }
 

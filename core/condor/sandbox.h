@@ -25,7 +25,8 @@ struct Sandbox {
   void writeUsage(const std::string& lines) const;
   // The same for the last figures, which the startd can then no longer replace with earlier ones.
   void writeLastUsage(const std::string& lines) const;
-  // Lets the startd write the file again, for a job that starts again.
+  // For a job that starts again. Takes those figures back, since their energy at each exit would
+  // add up to a trace of power, and lets the startd write the file again.
   void reopenUpdateAd() const;
 };
 

@@ -2,6 +2,7 @@
 
 #include "core/condor/ads.h"
 #include "core/condor/identity.h"
+#include "core/condor/sandbox.h"
 #include "core/condor/startd_config.h"
 #include "core/kernel/envelope.h"
 #include "core/kinds/plain/plain_policy.h"
@@ -146,6 +147,20 @@ TEST(JobAd, NamesTheSignalsThatEndTheJob) {
   EXPECT_EQ(killSignalsIn("KillSig = \"nonsense\"\n"), bits({SIGTERM, SIGKILL}));
   EXPECT_EQ(killSignalsIn("KillSig = \"SIGUSR1\"\nremovekillsig = 2\nOther = 3\n"),
             bits({SIGTERM, SIGKILL, SIGUSR1, SIGINT}));
+}
+
+TEST(UpdateAd, HasNoEnergyForAJobThatStartsAgain) {
+  Record record{.energy = {1234, MeterKind::rapl}};
+  record.gpus = {{"GPU 0", 25, 40, 1024, 9876}};
+  for (const auto& [scratch, file] :
+       {std::pair{"dir_7", "dir_7/.update.ad"}, {"dir_7/scratch", "dir_7/htcondor/.update.ad"}}) {
+    const TempTree execute({{file, "GPUsUsage = 0.5\n"}, {"dir_7/scratch/state", ""}});
+    const Sandbox sandbox{execute.root() / scratch, ::getuid(), ::getgid()};
+    sandbox.writeLastUsage(usageLines(record, 1s, "1"));
+    EXPECT_THAT(readFile(execute.root() / file), HasSubstr("RunslotJoulesUsage = 1234"));
+    sandbox.reopenUpdateAd();
+    EXPECT_EQ(readFile(execute.root() / file), "GPUsUsage = 0.5\n");
+  }
 }
 
 TEST(UpdateAd, KeepsOnlyOtherMonitorsNumbers) {
