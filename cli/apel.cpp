@@ -8,9 +8,9 @@ namespace runslot {
 namespace {
 
 // A host without HTCondor-CE has that package's defaults.
-std::string scaleOfThisHost() {
+Computed scalesOfThisHost() {
   const auto tool = findProgram("condor_ce_config_val");
-  if (!tool) return apelScale({}, "");
+  if (!tool) return apelScales({}, "");
   const auto setting = [&](const char* name) {
     const Captured answer = capture({*tool, name}, 60s);
     if (answer.code == 0) return std::string(trim(answer.out));
@@ -20,8 +20,8 @@ std::string scaleOfThisHost() {
   };
   const ApelSettings settings{setting("APEL_SCALE_DEFAULT"), setting("APEL_SCALING_ATTR"),
                               setting("APEL_SPEC_ATTR"), setting("APEL_CE_ID")};
-  if (settings.ce_id.empty()) return apelScale({}, "");  // it lacks the package for APEL
-  return apelScale(settings, readIfPresent("/etc/apel/client.cfg").value_or(""));
+  if (settings.ce_id.empty()) return apelScales({}, "");  // it lacks the package for APEL
+  return apelScales(settings, readIfPresent("/etc/apel/client.cfg").value_or(""));
 }
 
 }  // namespace
@@ -35,16 +35,19 @@ int exportToApel(const SourceOptions& source, const Query& query) {
   Schedds schedds = scheddsOf(source);
   Strings lines;
   std::int64_t unscaled = 0;
+  Strings senseless;
   schedds.readJobs(
       constraint, {},
       [&](const JobAd& ad, const std::vector<JobAd>& epochs) {
-        if (auto line = apelLine(ad, epochs)) {
-          lines.push_back(std::move(*line));
+        const ApelScale scale = apelScaleOf(ad);
+        if (scale.passed_over) senseless.push_back(ad.text(JobAttribute::global_id).value_or("?"));
+        if (scale.factor) {
+          lines.push_back(apelLine(ad, epochs, *scale.factor));
         } else {
           ++unscaled;
         }
       },
-      scaleOfThisHost());
+      scalesOfThisHost());
 
   // A part of a day would pass for the whole.
   Strings gaps = query.since ? schedds.rotatedPast(*query.since) : Strings{};
@@ -52,6 +55,12 @@ int exportToApel(const SourceOptions& source, const Query& query) {
   for (const std::string& gap : gaps) tell(gap);
   if (!gaps.empty()) throw Error("nothing is exported, since jobs would be missing", "see above");
   std::for_each(lines.rbegin(), lines.rend(), [](const std::string& line) { print(line); });
+  if (!senseless.empty()) {
+    tell(fmt::format(
+        "ignored a senseless scale in the ad of {}, such as {}, and took the site's "
+        "next choice; see whether its owner or its node set it",
+        counted(static_cast<double>(senseless.size()), "job"), printable(senseless.front())));
+  }
   if (unscaled == 0) return 0;
   return tellGaps(
       {fmt::format("no scale is known for {}, which are left out; set APEL_SCALE_DEFAULT in "

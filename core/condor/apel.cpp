@@ -5,7 +5,7 @@
 
 namespace runslot {
 
-std::string apelScale(const ApelSettings& settings, std::string_view client_config) {
+Computed apelScales(const ApelSettings& settings, std::string_view client_config) {
   Strings choices;
   for (auto line : split(client_config, '\n')) {
     // Such as "manual_spec1 = ce.example.org:9619/ce.example.org-condor,HEPSPEC,10.0".
@@ -18,16 +18,27 @@ std::string apelScale(const ApelSettings& settings, std::string_view client_conf
       choices.push_back(
           fmt::format("({}.'{}' / {:#})", settings.spec_attribute, trim(parts[1]), *average));
   }
-  if (!settings.scaling_attribute.empty())
-    choices.push_back(fmt::format("({})", settings.scaling_attribute));
-  choices.push_back(
-      fmt::format("({})", settings.scale_default.empty() ? "undefined" : settings.scale_default));
-  return fmt::to_string(fmt::join(choices, " ?: "));
+  const auto expression = [](const std::string& text) {
+    return fmt::format("({})", text.empty() ? "undefined" : text);
+  };
+  return {{JobAttribute::apel_spec_scale, expression(fmt::to_string(fmt::join(choices, " ?: ")))},
+          {JobAttribute::apel_node_scale, expression(settings.scaling_attribute)},
+          {JobAttribute::apel_default_scale, expression(settings.scale_default)}};
 }
 
-std::optional<std::string> apelLine(const JobAd& ad, const std::vector<JobAd>& epochs) {
-  const Figure scale = ad.number(JobAttribute::apel_scale);
-  if (!scale) return std::nullopt;
+ApelScale apelScaleOf(const JobAd& ad) {
+  constexpr double least = 1e-3;
+  constexpr double most = 1e4;
+  bool passed_over = false;
+  for (const auto choice : {JobAttribute::apel_spec_scale, JobAttribute::apel_node_scale}) {
+    if (const Figure factor = ad.number(choice); factor >= least && factor <= most)
+      return {factor, passed_over};
+    passed_over = passed_over || ad.isDefined(choice);
+  }
+  return {ad.number(JobAttribute::apel_default_scale), passed_over};
+}
+
+std::string apelLine(const JobAd& ad, const std::vector<JobAd>& epochs, double scale) {
   const std::vector<ListedRecord> runs = runsOfJob(ad, epochs, {});
   double seconds = 0;
   double system = 0;
@@ -51,7 +62,7 @@ std::optional<std::string> apelLine(const JobAd& ad, const std::vector<JobAd>& e
                      std::llround(seconds) - in_kernel, in_kernel,
                      whole(JobAttribute::first_started), whole(JobAttribute::status_since),
                      whole(JobAttribute::resident_kib), whole(JobAttribute::image_kib),
-                     std::llround(*cpus), *scale);
+                     std::llround(*cpus), scale);
 }
 
 }  // namespace runslot

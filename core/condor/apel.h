@@ -14,12 +14,18 @@ struct ApelSettings {
   std::string ce_id;
 };
 
-// The ClassAd expression for a job's scale. It is its node's benchmark over the one that APEL's
-// `client_config` has for the CE, or else its node's own factor, or else the default.
-[[nodiscard]] std::string apelScale(const ApelSettings& settings, std::string_view client_config);
+// The choices for a job's scale. They are its node's benchmark over the one that APEL's
+// `client_config` has for the CE, its node's own factor, and the site's default.
+[[nodiscard]] Computed apelScales(const ApelSettings& settings, std::string_view client_config);
 
-// With the CPU time of all of the job's runs. Nothing if the ad has no scale.
-[[nodiscard]] std::optional<std::string> apelLine(const JobAd& ad,
-                                                  const std::vector<JobAd>& epochs);
+struct ApelScale {
+  std::optional<double> factor;
+  bool passed_over = false;  // an earlier choice had a senseless value
+};
+// The first of those choices that makes sense. A submitter can preset what they are made from.
+[[nodiscard]] ApelScale apelScaleOf(const JobAd& ad);
+
+// With the CPU time of all of the job's runs.
+[[nodiscard]] std::string apelLine(const JobAd& ad, const std::vector<JobAd>& epochs, double scale);
 
 }  // namespace runslot

@@ -289,6 +289,10 @@ void JobAd::takeLine(std::string_view line) {
   empty_ = false;
 }
 
+bool JobAd::isDefined(JobAttribute name) const {
+  return !value(name).empty() && !sameWord(value(name), "undefined");
+}
+
 std::optional<double> JobAd::number(JobAttribute name) const {
   const auto figure = parseNumber<double>(value(name));
   return figure && isPlausible(*figure) ? figure : std::nullopt;

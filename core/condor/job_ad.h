@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "core/model/listed_record.h"
 
@@ -44,7 +45,9 @@ enum class JobAttribute {
   all_user_cpu,
   all_system_cpu,
   image_kib,
-  apel_scale,
+  apel_spec_scale,
+  apel_node_scale,
+  apel_default_scale,
   our_record,
   our_time,
   our_final,
@@ -67,20 +70,26 @@ constexpr auto namesOf(JobAttribute /*tag*/) {
       "RemoteWallClockTime", "CumulativeSuspensionTime", "RemoteUserCpu", "RemoteSysCpu",
       "ResidentSetSize_RAW", "CpusProvisioned", "RequestCpus", "MemoryProvisioned", "RequestMemory",
       "AcctGroupUser", "JobUniverse", "MaxHosts", "JobStartDate", "EpochWriteDate",
-      "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "ImageSize_RAW", "RunslotApelScale",
-      "RunslotRecordUsage", "RunslotTimeUsage", "RunslotFinalUsage", "RunslotCpuSecondsUsage",
-      "RunslotUserCpuSecondsUsage", "RunslotSysCpuSecondsUsage", "RunslotAverageCpusUsage",
-      "RunslotPeakCpusUsage", "RunslotSuspendedSecondsUsage", "RunslotMemoryPeakBytesUsage",
+      "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "ImageSize_RAW", "RunslotApelSpecScale",
+      "RunslotApelNodeScale", "RunslotApelDefaultScale", "RunslotRecordUsage", "RunslotTimeUsage",
+      "RunslotFinalUsage", "RunslotCpuSecondsUsage", "RunslotUserCpuSecondsUsage",
+      "RunslotSysCpuSecondsUsage", "RunslotAverageCpusUsage", "RunslotPeakCpusUsage",
+      "RunslotSuspendedSecondsUsage", "RunslotMemoryPeakBytesUsage",
       "RunslotRanksUserCpuSecondsUsage", "RunslotRanksSysCpuSecondsUsage");
 }
 
-// Their values as `condor_q -long` prints them. One that is missing, is an expression or has
+// Attributes that HTCondor is to work out, each by a ClassAd expression, whatever the ad has.
+using Computed = std::map<JobAttribute, std::string>;
+
+// The attributes as `condor_q -long` prints them. One that is missing, is an expression or has
 // another type reads as nothing.
 class JobAd {
  public:
   void takeLine(std::string_view line);
 
   [[nodiscard]] bool empty() const { return empty_; }
+  // Whether it has any value, of whatever type.
+  [[nodiscard]] bool isDefined(JobAttribute name) const;
   [[nodiscard]] std::optional<double> number(JobAttribute name) const;
   [[nodiscard]] std::optional<std::string> text(JobAttribute name) const;
   [[nodiscard]] bool isTrue(JobAttribute name) const;

@@ -24,16 +24,19 @@ Strings withWords(Strings argv, const Strings& more) {
 enum class Values { as_written, evaluated };
 
 // The flags for a line for each attribute, and an empty one after each ad. Only evaluated ads can
-// have an APEL scale.
-Strings formatFor(Values values, const std::optional<std::string>& apel_scale = {}) {
+// have computed ones.
+Strings formatFor(Values values, const Computed& computed = {}) {
   constexpr auto names = namesOf(JobAttribute{});
   if (values == Values::as_written)
     return {"-long", "-attributes", fmt::to_string(fmt::join(names, ","))};
   Strings words;
-  for (const std::string_view name : names)
-    words.insert(words.end(), {"-format", fmt::format("{} = %V\n", name), std::string(name)});
-  return withWords(words, {"-format", fmt::format("{} = %V\n\n", nameOf(JobAttribute::apel_scale)),
-                           apel_scale.value_or("undefined")});
+  for (const std::string_view name : names) {
+    const auto expression = computed.find(fromName<JobAttribute>(name).value());
+    words.insert(words.end(),
+                 {"-format", fmt::format("{} = %V\n", name),
+                  expression != computed.end() ? expression->second : std::string(name)});
+  }
+  return withWords(words, {"-format", "%V\n\n", "true"});
 }
 
 }  // namespace
@@ -127,13 +130,12 @@ void Schedds::noteDamage(const std::string& schedd) {
 }
 
 void Schedds::readAds(const std::string& schedd, const Strings& argv,
-                      const std::function<void(JobAd)>& visit,
-                      const std::optional<std::string>& apel_scale) {
+                      const std::function<void(JobAd)>& visit, const Computed& computed) {
   // The sums over a parallel job's ranks are expressions, so such jobs get a reading of their own.
-  const Values values = apel_scale ? Values::evaluated : Values::as_written;
+  const Values values = computed.empty() ? Values::as_written : Values::evaluated;
   bool has_parallel = false;
   const Reading first =
-      readOnce(schedd, withWords(argv, formatFor(values, apel_scale)), [&](JobAd ad) {
+      readOnce(schedd, withWords(argv, formatFor(values, computed)), [&](JobAd ad) {
         if (values == Values::evaluated || !isParallel(ad)) return visit(std::move(ad));
         has_parallel = true;
       });
@@ -164,7 +166,7 @@ Strings Schedds::historyCommand(const std::string& schedd) const {
 }
 
 void Schedds::readJobs(const std::string& constraint, std::optional<std::int64_t> most,
-                       const VisitJob& visit, const std::optional<std::string>& apel_scale) {
+                       const VisitJob& visit, const Computed& computed) {
   for (const std::string& schedd : names_) {
     Strings history = withWords(historyCommand(schedd), {"-constraint", constraint});
     if (most) history = withWords(history, {"-limit", fmt::to_string(*most)});
@@ -177,7 +179,7 @@ void Schedds::readJobs(const std::string& constraint, std::optional<std::int64_t
           std::string id = ad.text(JobAttribute::global_id).value_or("");
           repeated.emplace(std::move(id), std::move(ad));
         },
-        apel_scale);
+        computed);
     if (gaps_.size() > gaps_at_first) silent_.insert(schedd);
     if (repeated.empty()) continue;
 

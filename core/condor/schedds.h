@@ -17,9 +17,8 @@ class Schedds {
 
   // Each job that has left a queue, with the ads of its earlier runs where the schedd keeps those.
   using VisitJob = std::function<void(const JobAd&, const std::vector<JobAd>& epochs)>;
-  // The ads get the value of `apel_scale`, which is a ClassAd expression, if one is given.
   void readJobs(const std::string& constraint, std::optional<std::int64_t> most,
-                const VisitJob& visit, const std::optional<std::string>& apel_scale = {});
+                const VisitJob& visit, const Computed& computed = {});
   // A sentence for each schedd whose history may have dropped jobs that left its queue since then.
   [[nodiscard]] Strings rotatedPast(const std::string& time);
   // The record of each job with this id, such as "14.0", by its schedd's name.
@@ -47,8 +46,7 @@ class Schedds {
   void noteDamage(const std::string& schedd);
   [[nodiscard]] bool historyHas(const std::string& schedd, const std::string& constraint);
   void readAds(const std::string& schedd, const Strings& argv,
-               const std::function<void(JobAd)>& visit,
-               const std::optional<std::string>& apel_scale = {});
+               const std::function<void(JobAd)>& visit, const Computed& computed = {});
   void readRecords(const std::string& schedd, const Strings& argv,
                    const std::function<void(const ListedRecord&)>& visit);
   [[nodiscard]] bool localHistoryIsFull() const;

@@ -349,7 +349,7 @@ TEST(JobAd, CountsEachRunOnceWithTheEpochHistoryOrWithout) {
       "NumShadowStarts = 3\nJobStartDate = 500\nJobCurrentStartDate = 1500\nRemoteWallClockTime = "
       "420\n"
       "CumulativeRemoteUserCpu = 130\nCumulativeRemoteSysCpu = 30\nEnteredCurrentStatus = 1620\n"
-      "GlobalJobId = \"s#14.0#1\"\nRunslotApelScale = 1.25");
+      "GlobalJobId = \"s#14.0#1\"");
   const JobAd second =
       adOfLines("NumShadowStarts = 2\nJobStatus = 2\nEpochWriteDate = 1110", endedRecord());
   const auto secondsOf = [&](const std::vector<JobAd>& epochs) {
@@ -360,16 +360,35 @@ TEST(JobAd, CountsEachRunOnceWithTheEpochHistoryOrWithout) {
   };
   EXPECT_THAT(secondsOf({}), ElementsAre(60, 100));
   EXPECT_THAT(secondsOf({second, second, ad}), ElementsAre(60, 100, 40));
-  EXPECT_EQ(apelLine(ad, {}), "s#14.0#1|alice|420|130|30|500|1620|100|0|2|1.25|\n");
-  EXPECT_FALSE(apelLine(adOfLines(""), {}));
+  EXPECT_EQ(apelLine(ad, {}, 1.25), "s#14.0#1|alice|420|130|30|500|1620|100|0|2|1.25|\n");
 }
 
 TEST(Apel, ScalesByTheBenchmarkOfThisCeFirst) {
-  EXPECT_EQ(apelScale({"1.0", "Factor", "Specs", "ce:9619/ce-condor"},
-                      "[spec_updater]\r\nmanual_spec1 = "
-                      "other,HEPSPEC,5\r\n#manual_spec2=ce:9619/ce-condor,X,1\r\n"
-                      "manual_spec2=ce:9619/ce-condor,HEPscore23,12\r\n"),
-            "(Specs.'HEPscore23' / 12.0) ?: (Factor) ?: (1.0)");
+  EXPECT_EQ(apelScales({"1.0", "Factor", "Specs", "ce:9619/ce-condor"},
+                       "[spec_updater]\r\nmanual_spec1 = "
+                       "other,HEPSPEC,5\r\n#manual_spec2=ce:9619/ce-condor,X,1\r\n"
+                       "manual_spec2=ce:9619/ce-condor,HEPscore23,12\r\n"),
+            (Computed{{JobAttribute::apel_spec_scale, "((Specs.'HEPscore23' / 12.0))"},
+                      {JobAttribute::apel_node_scale, "(Factor)"},
+                      {JobAttribute::apel_default_scale, "(1.0)"}}));
+}
+
+TEST(Apel, TakesTheFirstScaleThatMakesSense) {
+  using Chosen = std::pair<Figure, bool>;
+  const auto scaleOf = [](const char* by_spec, const char* by_node, const char* of_site = "1.25") {
+    const ApelScale scale = apelScaleOf(adOfLines(fmt::format(
+        "RunslotApelSpecScale = {}\nRunslotApelNodeScale = {}\nRunslotApelDefaultScale = {}",
+        by_spec, by_node, of_site)));
+    return Chosen(scale.factor, scale.passed_over);
+  };
+  EXPECT_EQ(scaleOf("2", "1.5"), Chosen(2, false));
+  EXPECT_EQ(scaleOf("undefined", "1.5"), Chosen(1.5, false));
+  EXPECT_EQ(scaleOf("undefined", "undefined"), Chosen(1.25, false));
+  EXPECT_EQ(scaleOf("undefined", "undefined", "undefined"), Chosen(std::nullopt, false));
+  for (const char* value : {"\"x\"", "0", "-1", "1e-9", "1e12", "error", "true", "{ 1,2 }"}) {
+    EXPECT_EQ(scaleOf("undefined", value), Chosen(1.25, true)) << value;
+    EXPECT_EQ(scaleOf(value, "1.5"), Chosen(1.5, true)) << value;
+  }
 }
 
 TEST(JobAd, GetsARunsEnergyOnlyAtItsEnd) {
