@@ -46,6 +46,15 @@ Json gpuFigures(const Record& record) {
           {kGpuMemoryMetric, memory}};
 }
 
+// Whether the starter runs the job again after this exit (VanillaProc::JobReaper).
+bool isCheckpointExit(std::string_view job_ad, std::optional<int> exit_code) {
+  const auto number = [&](const char* name) { return parseNumber<int>(adValue(job_ad, name)); };
+  if (!exit_code) return false;
+  return sameWord(adValue(job_ad, "SuccessCheckpointExitBySignal"), "true")
+             ? number("SuccessCheckpointExitSignal") == *exit_code - 128
+             : number("SuccessCheckpointExitCode") == exit_code;
+}
+
 }  // namespace
 
 bool isPlainWord(std::string_view word) {
@@ -123,6 +132,13 @@ std::string usageLines(const Record& record, Nanos now_since_epoch, std::string_
   }
   return adLines(figures) +
          (is_final ? fmt::format("{}Usage = {}\n", kReceiptMetric, receipt) : "");
+}
+
+Record EnergyOnce::shown(Record record, std::string_view job_ad) {
+  if (!isCheckpointExit(job_ad, record.exit_code) && !std::exchange(told_, true)) return record;
+  record.energy = {};
+  for (Record::GpuUse& gpu : record.gpus) gpu.joules.reset();
+  return record;
 }
 
 std::string otherUsageIn(std::string_view ad) {

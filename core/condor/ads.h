@@ -35,6 +35,18 @@ inline constexpr std::array<std::string_view, 2> kRanksMetrics{"RunslotRanksUser
 [[nodiscard]] std::string usageLines(const Record& record, Nanos now_since_epoch,
                                      std::string_view receipt);
 
+// Lets the figures of a plain job's exit have its energy at most once in a run. A job can exit and
+// start again as often as it likes, and the totals would add up to a trace of power.
+class EnergyOnce {
+ public:
+  // The record, without its energy unless it is the first of an exit that is no checkpoint. A job
+  // that forges its `job_ad` chooses only which exit that is.
+  [[nodiscard]] Record shown(Record record, std::string_view job_ad);
+
+ private:
+  bool told_ = false;
+};
+
 // The usage in an ad that is not ours, such as that of GPUs. Only numbers are kept, since a line
 // that the starter cannot parse would hide all that follows it.
 [[nodiscard]] std::string otherUsageIn(std::string_view ad);

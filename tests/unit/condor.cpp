@@ -163,6 +163,28 @@ TEST(UpdateAd, HasNoEnergyForAJobThatStartsAgain) {
   }
 }
 
+TEST(UpdateAd, HasEnergyAtOneExitOfARun) {
+  const auto exitsWithEnergy = [](const char* job_ad, std::initializer_list<int> codes) {
+    EnergyOnce once;
+    std::string told;
+    for (const int code : codes) {
+      Record record{.exit_code = code, .energy = {1234, MeterKind::rapl}};
+      record.gpus = {{"GPU 0", 25, 40, 1024, 9876}};
+      const std::string lines = usageLines(once.shown(record, job_ad), 1s, "1");
+      for (const char* joules : {"1234", "9876"})
+        told += lines.find(joules) != std::string::npos ? '+' : '-';
+    }
+    return told;
+  };
+  EXPECT_EQ(exitsWithEnergy("", {0}), "++");
+  EXPECT_EQ(exitsWithEnergy("SuccessCheckpointExitCode = 85", {85, 85, 0}), "----++");
+  EXPECT_EQ(
+      exitsWithEnergy("SuccessCheckpointExitBySignal = true\nSuccessCheckpointExitSignal = 10",
+                      {138, 10}),
+      "--++");
+  EXPECT_EQ(exitsWithEnergy("Forged = true", {85, 85, 0}), "++----");
+}
+
 TEST(UpdateAd, KeepsOnlyOtherMonitorsNumbers) {
   EXPECT_EQ(otherUsageIn("GPUsUsage = 0.5\nrunslotCpuSecondsUsage = 1\nCpusUsage = 0\nMemory = 9\n"
                          "EvilUsage = RunslotCpuSecondsUsage\nOddUsage = nan\n[ = 1\n"),

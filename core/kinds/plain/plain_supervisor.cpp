@@ -365,8 +365,10 @@ class StarterEvents : public EventSource {
     supervisor_.reload();
     if (!supervisor_.send(event::Exited{supervisor_.lastFigures(exit)}) || !run()->start) return;
     const Record& record = run()->record.value();
-    last_figures_ = usageLines(record, now().since_epoch, newReceipt());
-    if (const auto rank = run()->details.get<PlainDetails>().rank; rank && rank->number == 0)
+    const PlainDetails details = run()->details;
+    last_figures_ = usageLines(energy_.shown(record, details.sandbox().read(".job.ad")),
+                               now().since_epoch, newReceipt());
+    if (const auto& rank = details.rank; rank && rank->number == 0)
       *last_figures_ += ranksSumLines(*rank, record.cpu, now().since_epoch);
     if (rank_reporter_) rank_reporter_->report(record.cpu);
     delivery_ = {.written = in_time, .oom_killed = record.memory.oom_kills > 0U};
@@ -404,6 +406,7 @@ class StarterEvents : public EventSource {
   std::optional<Nanos> requeue_at_;
   std::optional<int> exit_code_;
   std::optional<std::string> last_figures_;
+  EnergyOnce energy_;
   DeliveryFacts delivery_;
 };
 
