@@ -24,8 +24,10 @@ int history(const Common& common, const SourceOptions& source, HistoryOptions op
   std::int64_t listed = 0;
   if (options.windows) {
     const Config config = openNode(common.source);
-    listed =
-        listWindows(openHistory(StateDir(config.state_dir), config.ledger).windows(query), out);
+    const StateDir dir(config.state_dir);
+    readOrRepair(dir, config.ledger, [&] {
+      listed = listWindows(openHistory(dir, config.ledger).windows(query), out);
+    });
   } else if (options.by) {
     listed = listTotals(totalsOf(*runs, query, *options.by, all), *options.by, query, out);
   } else {

@@ -6,6 +6,7 @@
 #include "core/base/files.h"
 #include "core/base/log.h"
 #include "core/kernel/host.h"
+#include "core/ledger/repair.h"
 #include "core/repair/health.h"
 #include "core/store/node_cpus.h"
 #include "core/store/spool.h"
@@ -113,8 +114,9 @@ struct LastReading {
   double used_cpu_seconds = 0;
   JobMeters jobs;
   NodeClock node;
+  std::int64_t checked_seq = 0;  // each reading looks for damage in the next runs
 };
-RUNSLOT_JSON_DEFINE(LastReading, ledger, used_cpu_seconds, jobs, node);
+RUNSLOT_JSON_DEFINE(LastReading, ledger, used_cpu_seconds, jobs, node, checked_seq);
 
 void addUsage(Exposition& out, const Config& config, const std::vector<Grant>& grants) {
   const Path file = config.ledger.file.parent_path() / "metrics.json";
@@ -131,8 +133,7 @@ void addUsage(Exposition& out, const Config& config, const std::vector<Grant>& g
   const Strings labels(unique.begin(), unique.end());
   if (root) addLiveJobs(out, labels, sumLiveJobs(jobs, labels));
 
-  bool readable = true;
-  try {
+  const auto add_from_ledger = [&] {
     History ledger = openHistory(StateDir(config.state_dir), config.ledger);
     addCounters(out, ledger.lifetimeSums());
     // The record of a job that a crash cut short can have less than we last saw. Prometheus would
@@ -153,12 +154,19 @@ void addUsage(Exposition& out, const Config& config, const std::vector<Grant>& g
         out.single("node_joules_total", "What the node's power meter has counted.",
                    std::round(*reading.node.joules));
     }
+    reading.checked_seq = checkRunsAfter(config.ledger.file, reading.checked_seq);
+  };
+  bool readable = true;
+  try {
+    readOrRepair(StateDir(config.state_dir), config.ledger, add_from_ledger);
   } catch (const Error& error) {
     tell(error.what());
     readable = false;
   }
   out.single("ledger_readable", "1 if the counters could be read.", readable ? 1 : 0);
   if (!root) return;
+  out.single("corrupt_ledgers", "Ledgers that were set aside, and that nobody has removed.",
+             static_cast<double>(ledgersSetAside(config.ledger.file).size()));
   attempt("keep a reading of the metrics", [&] {
     makeFolder(file.parent_path(), 0755);
     replaceFile(file, dump(reading), {0600, Keep::unsynced});

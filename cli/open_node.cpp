@@ -11,6 +11,31 @@
 #include "core/window/gate.h"
 
 namespace runslot {
+namespace {
+
+// A node's runs, whose ledger is repaired when a reading finds it damaged.
+class RepairedRuns : public Runs {
+ public:
+  explicit RepairedRuns(const Config& config) : dir_(config.state_dir), ledger_(config.ledger) {
+    readOrRepair(dir_, ledger_,
+                 [&] { runs_ = runsOfNode(openHistory(dir_, ledger_), hostName()); });
+  }
+
+  void forEach(const Query& query, const Visit& visit) override {
+    readOrRepair(dir_, ledger_, [&] { runs_->forEach(query, visit); });
+  }
+  void summarize(const Query& query, GroupBy group, const VisitSummary& visit) override {
+    readOrRepair(dir_, ledger_, [&] { runs_->summarize(query, group, visit); });
+  }
+  [[nodiscard]] std::string description() const override { return runs_->description(); }
+
+ private:
+  StateDir dir_;
+  LedgerPlace ledger_;
+  std::unique_ptr<Runs> runs_;
+};
+
+}  // namespace
 
 Config openNode(const ConfigSource& source, Repair repair) {
   Config config;
@@ -48,7 +73,7 @@ Config openNode(const ConfigSource& source, Repair repair) {
 
 std::unique_ptr<Runs> openNodeRuns(const Config& config) {
   try {
-    return runsOfNode(openHistory(StateDir(config.state_dir), config.ledger), hostName());
+    return std::make_unique<RepairedRuns>(config);
   } catch (const SystemError& error) {
     if (error.code != EACCES) throw;
     throw Error(error.problem(), "add --pool to ask HTCondor, which needs no root, or run as root");

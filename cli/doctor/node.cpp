@@ -10,6 +10,7 @@
 #include "core/kernel/counters.h"
 #include "core/kernel/perf_users.h"
 #include "core/kinds/container/notes.h"
+#include "core/ledger/repair.h"
 #include "core/store/scores.h"
 #include "core/store/spool.h"
 
@@ -105,6 +106,7 @@ void checkStores(Findings& findings, const Config& config) {
   findings.check("ledger", [&] {
     const Path& file = config.ledger.file;
     requireUsable(file, "the ledger");
+    repairLedger(dir, config.ledger);
     openHistory(dir, config.ledger).forEach({.limit = 1}, [](const Record&) {});
     findings.pass(
         fmt::format("{}{}", file, present(file) ? "" : ", to be made with the first record"));
@@ -114,12 +116,10 @@ void checkStores(Findings& findings, const Config& config) {
                                 counted(static_cast<double>(waiting), "record")),
                     "see the system log, and close what holds the ledger");
     }
-    for (const std::string& name : listFolder(file.parent_path())) {
-      if (!name.starts_with(fmt::format("{}.corrupt-", file.filename())) ||
-          name.ends_with("-wal") || name.ends_with("-shm"))
-        continue;
+    for (const std::string& name : ledgersSetAside(file)) {
       findings.warn(fmt::format("a corrupt ledger was set aside as {}", name),
-                    "save what you need with sqlite3's .recover, and remove it");
+                    "check its disk; if the new ledger lacks anything, try sqlite3's .recover; "
+                    "then remove it");
     }
   });
 }

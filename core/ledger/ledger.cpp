@@ -1,7 +1,6 @@
 #include "core/ledger/ledger.h"
 
 #include "core/base/files.h"
-#include "core/base/random.h"
 #include "core/ledger/format.h"
 #include "core/ledger/run_writer.h"
 
@@ -134,20 +133,6 @@ void writeEntries(Database& db, const std::vector<Entry>& entries, Nanos retenti
   if (retention > Nanos{} && oldest > Nanos{}) prune(db, rfc3339(oldest));
   db.script("COMMIT");
   foldLog(db);
-}
-
-Path setAside(const Path& file) {
-  Path aside =
-      fmt::format("{}.corrupt-{}-{}", file, rfc3339(now().since_epoch).substr(0, 10), randomHex(8));
-  // The log first: left behind, it would be played into the new ledger.
-  for (const char* suffix : {"-wal", "-shm", ""}) {
-    if (::rename(fmt::format("{}{}", file, suffix).c_str(),
-                 fmt::format("{}{}", aside, suffix).c_str()) != 0 &&
-        errno != ENOENT) {
-      throwErrno("set aside", file);
-    }
-  }
-  return aside;
 }
 
 }  // namespace runslot

@@ -30,7 +30,4 @@ RUNSLOT_JSON_DECLARE(Entry);
 void writeEntries(Database& db, const std::vector<Entry>& entries, Nanos retention = {},
                   const Moment& time = now());
 
-// Renames a damaged ledger, and gives its new name.
-Path setAside(const Path& file);
-
 }  // namespace runslot

@@ -44,7 +44,7 @@ void checkSqlite(sqlite3* db, int result) {
   throw SqliteError(
       fmt::format("cannot use the ledger {}: {}", file != nullptr ? file : "", sqlite3_errmsg(db)),
       result == SQLITE_BUSY ? "close the program that holds it"
-      : corrupt             ? "the next record sets it aside and starts a new one"
+      : corrupt             ? kRepairLedger
                             : "check its disk and its folder",
       corrupt);
 }

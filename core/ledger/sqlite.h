@@ -11,6 +11,8 @@ struct sqlite3_stmt;
 
 namespace runslot {
 
+inline constexpr const char* kRepairLedger = "run `runslot doctor` as root, which repairs it";
+
 struct SqliteError : Error {
   SqliteError(const std::string& problem, const std::string& remedy, bool is_corrupt)
       : Error(problem, remedy), corrupt(is_corrupt) {}

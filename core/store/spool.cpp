@@ -4,9 +4,16 @@
 
 #include "core/base/files.h"
 #include "core/base/log.h"
+#include "core/ledger/repair.h"
 
 namespace runslot {
 namespace {
+
+// It takes about a second to save the records of a ledger of this size.
+constexpr std::uintmax_t kQuicklySavedBytes = 8 << 20;
+
+// Whether a job may be waiting for the caller.
+enum class Hurry { yes, no };
 
 struct SpooledEntry {
   LedgerPlace ledger;
@@ -33,7 +40,12 @@ std::vector<SpooledEntry> loadSpool(const StateDir& dir) {
   return all;
 }
 
-void store(const LedgerPlace& ledger, const std::vector<Entry>& entries, Nanos patience) {
+void noteSetAside(const Path& aside) {
+  logRepair(fmt::format("the ledger is corrupt, and is now {}", aside));
+}
+
+void store(const LedgerPlace& ledger, const std::vector<Entry>& entries, Nanos patience,
+           Hurry hurry) {
   const auto write = [&] {
     Database db = openLedger(ledger.file, patience);
     writeEntries(db, entries, ledger.retention);
@@ -41,8 +53,13 @@ void store(const LedgerPlace& ledger, const std::vector<Entry>& entries, Nanos p
   try {
     write();
   } catch (const SqliteError& error) {
-    if (!error.corrupt) throw;
-    logRepair(fmt::format("the ledger is corrupt, and is now {}", setAside(ledger.file)));
+    if (!error.corrupt || (hurry == Hurry::yes && file_size(ledger.file) > kQuicklySavedBytes))
+      throw;
+    // Without room for a copy, the new records still get a ledger.
+    if (!attempt("save a corrupt ledger's records",
+                 [&] { noteSetAside(salvageLedger(ledger.file)); }) &&
+        present(ledger.file))
+      noteSetAside(setAside(ledger.file));
     write();
   }
   // Only now: should the node go down while a record waits, the checkpoint is all that is left.
@@ -51,17 +68,7 @@ void store(const LedgerPlace& ledger, const std::vector<Entry>& entries, Nanos p
   }
 }
 
-}  // namespace
-
-void spoolEntry(const StateDir& dir, const LedgerPlace& ledger, const Entry& entry) {
-  if (!attempt("spool a record", [&] {
-        replaceFile(spoolFile(dir, entry), dump(SpooledEntry{ledger, entry}));
-      })) {
-    store(ledger, {entry}, kShortLockWait);
-  }
-}
-
-void flushSpool(const StateDir& dir, Nanos patience) {
+void flushWaiting(const StateDir& dir, Nanos patience, Hurry hurry) {
   attempt("write the ledger; the records wait in state_dir", [&] {
     if (listFolder(dir.spool()).empty()) return;
     // Whoever gets the turn writes everyone's records, with one sync.
@@ -75,12 +82,24 @@ void flushSpool(const StateDir& dir, Nanos patience) {
     for (const auto& batch : batches) {
       attempt("write the ledger; the records wait in state_dir", [&] {
         const auto& [ledger, entries] = batch.second;
-        store(ledger, entries, std::min<Nanos>(patience, kShortLockWait));
+        store(ledger, entries, std::min<Nanos>(patience, kShortLockWait), hurry);
         for (const Entry& entry : entries) removeFile(spoolFile(dir, entry));
       });
     }
   });
 }
+
+}  // namespace
+
+void spoolEntry(const StateDir& dir, const LedgerPlace& ledger, const Entry& entry) {
+  if (!attempt("spool a record", [&] {
+        replaceFile(spoolFile(dir, entry), dump(SpooledEntry{ledger, entry}));
+      })) {
+    store(ledger, {entry}, kShortLockWait, Hurry::yes);
+  }
+}
+
+void flushSpool(const StateDir& dir, Nanos patience) { flushWaiting(dir, patience, Hurry::yes); }
 
 bool recordWaits(const StateDir& dir, const std::string& run) {
   return present(spoolFile(dir, {EntryKind::run, run}));
@@ -92,7 +111,7 @@ void flushSoon(const StateDir& dir, const std::string& run) {
   // Containers that end together share one transaction.
   if (recordWaits(dir, run) && listFolder(dir.spool()).size() > 1)
     std::this_thread::sleep_for(300ms);
-  if (recordWaits(dir, run)) flushSpool(dir, 5s);
+  if (recordWaits(dir, run)) flushWaiting(dir, 5s, Hurry::no);
 }
 
 std::vector<Entry> waitingEntries(const StateDir& dir) {
@@ -117,6 +136,33 @@ History openHistory(const StateDir& dir, const LedgerPlace& ledger) {
     if (file_size(ledger.file) > 4096) throw;
   }
   return {emptyLedger(), waiting};
+}
+
+bool repairLedger(const StateDir& dir, const LedgerPlace& ledger) {
+  if (::access(ledger.file.parent_path().c_str(), W_OK) != 0) return false;
+  requireTrusted(ledger.file, "the ledger");
+  if (!isDamaged(ledger.file)) return false;
+  dir.prepare();
+  {
+    const Lock turn = dir.lockName("ledger", kLongLockWait);
+    // Another may have repaired it meanwhile.
+    if (isDamaged(ledger.file)) noteSetAside(salvageLedger(ledger.file));
+  }
+  flushSpool(dir, kShortLockWait);
+  return true;
+}
+
+void readOrRepair(const StateDir& dir, const LedgerPlace& ledger,
+                  const std::function<void()>& read) {
+  try {
+    return read();
+  } catch (const SqliteError& error) {
+    if (!error.corrupt || !repairLedger(dir, ledger)) throw;
+  } catch (const Json::parse_error&) {
+    if (!repairLedger(dir, ledger)) throw;
+  }
+  throw Error(fmt::format("the ledger {} was corrupt, and has just been repaired", ledger.file),
+              "run this again, and see `runslot doctor`");
 }
 
 }  // namespace runslot

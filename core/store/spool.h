@@ -24,4 +24,12 @@ void flushSoon(const StateDir& dir, const std::string& run);
 // The ledger, with the records that still wait for it. Throws if it exists and cannot be read.
 [[nodiscard]] History openHistory(const StateDir& dir, const LedgerPlace& ledger);
 
+// Reads all of the ledger. If it is damaged, saves its records in a new one and sets it aside.
+// False if it is sound, or not the caller's to change.
+bool repairLedger(const StateDir& dir, const LedgerPlace& ledger);
+// If `read` meets damage, this repairs the ledger. It throws even so, since the answer is not
+// whole.
+void readOrRepair(const StateDir& dir, const LedgerPlace& ledger,
+                  const std::function<void()>& read);
+
 }  // namespace runslot

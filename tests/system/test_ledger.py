@@ -1,4 +1,5 @@
 """The ledger when things go wrong, and the reports that read it."""
+import contextlib
 import csv
 import io
 import json
@@ -99,6 +100,67 @@ def test_a_corrupt_ledger_is_set_aside(node):
     (aside,) = until(lambda: list(node.ledger.parent.glob("usage.db.corrupt-*[0-9a-f]")))
     assert aside.read_bytes() == b"precious rubbish" * 999
     until(lambda: stored(node) == [record["id"]])
+
+
+def fill_ledger(node):
+    """With copies of one run, some of which are longer than a page. Gives the export."""
+    node.start("").finish()
+    until(lambda: not node.helpers("monitor") and stored(node))
+    with contextlib.closing(sqlite3.connect(node.ledger, isolation_level=None)) as db:
+        db.executescript("""
+            BEGIN;
+            CREATE TEMP TABLE copies AS WITH RECURSIVE n(i) AS (SELECT 2 UNION SELECT i + 1 FROM n WHERE i < 120)
+                SELECT i, runs.* FROM n, runs;
+            UPDATE copies SET seq = i, run = printf('%024x', i);
+            ALTER TABLE copies DROP COLUMN i;
+            INSERT INTO runs SELECT * FROM copies;
+            INSERT INTO records SELECT copies.seq, json_set(json, '$.run', run, '$.grant.devices_note',
+                printf('%.*c', (copies.seq % 40 = 0) * 6000, 'x')) FROM copies, records WHERE records.seq = 1;
+            COMMIT;
+            PRAGMA wal_checkpoint(TRUNCATE)""")
+    return node.rows("history", "--after", "start")
+
+
+def zero_page(node, table, kind):
+    pages = run("sqlite3", node.ledger,
+                f"SELECT pageno FROM dbstat WHERE name = '{table}' AND pagetype = '{kind}'").stdout.split()
+    with open(node.ledger, "r+b") as file:
+        file.seek((int(pages[len(pages) // 2]) - 1) * 4096)
+        file.write(bytes(4096))
+
+
+@pytest.mark.parametrize("table, kind, finder, most_cut_short", [
+    ("records", "leaf", "history", 4), ("records", "leaf", "metrics", 4), ("records", "overflow", "history", 1),
+    ("records", "overflow", "doctor", 1), ("records", "internal", "job", 120), ("runs", "leaf", "doctor", 0),
+    ("runs", "internal", "metrics", 0), ("runs_by_time", "leaf", "doctor", 0), ("totals", "leaf", "job", 0),
+    ("sqlite_sequence", "leaf", "job", 0)])
+def test_a_zeroed_page_costs_no_run_and_no_cursor(node, table, kind, finder, most_cut_short):
+    before = fill_ledger(node)
+    os.chown(node.ledger, 0, 65534)
+    node.ledger.chmod(0o640)
+    zero_page(node, table, kind)
+    if finder == "job":
+        node.bundle().create().delete()
+        until(lambda: not node.helpers("monitor") and not os.listdir(node.state / "spool"))
+    elif finder == "history":
+        assert "run this again" in node.cli("history", "--json", "--after", "start", check=False).stderr
+    elif finder == "metrics":
+        assert node.metrics()["ledger_readable"] == 0
+    else:
+        node.cli("doctor", "--no-trial", check=False)
+    (aside,) = node.ledger.parent.glob("usage.db.corrupt-*[0-9a-f]")
+
+    after = node.rows("history", "--after", "start")
+    assert len(after) == len(before) + (finder == "job")
+    for old, new in zip(before, after):
+        assert [new[key] for key in ("cursor", "run", "ended")] == [old[key] for key in ("cursor", "run", "ended")]
+        assert new["cpu"]["seconds"] == old["cpu"]["seconds"]
+        assert new == old or new["salvaged"]
+    assert sum(old != new for old, new in zip(before, after)) <= most_cut_short
+    assert (node.ledger.stat().st_gid, node.ledger.stat().st_mode & 0o777) == (65534, 0o640)
+    assert f"set aside as {aside.name}" in node.cli("doctor", "--no-trial", check=False).stdout
+    metrics = node.metrics()
+    assert (metrics["ledger_readable"], metrics["corrupt_ledgers"]) == (1, 1)
 
 
 def test_only_root_reads_the_ledger_until_a_group_is_let_in(node):

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "core/ledger/sqlite.h"
+
+// Finds damage in a ledger, and saves what it has spared.
+namespace runslot {
+
+// Reads all of the file.
+[[nodiscard]] bool isDamaged(const Path& file);
+
+// Reads a few hundred runs after `seq`, and throws as any reader would if they are damaged. Gives
+// the `seq` for the next call, which is 0 again after the last run.
+[[nodiscard]] std::int64_t checkRunsAfter(const Path& file, std::int64_t seq);
+
+// Sets the ledger aside, and gives its new name. One with all that can still be read, and with the
+// same cursors, takes its place. Nobody may be writing to it.
+Path salvageLedger(const Path& file);
+
+// Only renames it, and gives its new name.
+Path setAside(const Path& file);
+
+// The names of the files that were set aside, and that nobody has removed.
+[[nodiscard]] Strings ledgersSetAside(const Path& file);
+
+}  // namespace runslot
