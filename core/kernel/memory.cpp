@@ -42,9 +42,14 @@ std::optional<MemoryReading> readMemory(const Envelope& envelope) {
   // The peak comes first, or it could have page cache that the other figures have not.
   MemoryReading reading{.page = static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE)),
                         .peak = readMemoryPeak(cgroup)};
+  const auto readCharged = [&] {
+    return cgroup.readCount("memory", cgroup.v2 ? "memory.current" : "memory.usage_in_bytes");
+  };
+  // The job runs on between the readings. What it takes or frees meanwhile would be in the charge
+  // and not in the statistics, and so would look like page cache.
+  const auto before = readCharged();
   const Text stat = envelope.innermost().read("memory", "memory.stat");
-  const auto charged =
-      cgroup.readCount("memory", cgroup.v2 ? "memory.current" : "memory.usage_in_bytes");
+  const auto charged = std::min(before, readCharged());
   if (!charged) return std::nullopt;
   reading.charged = *charged;
   reading.stat = memoryStatIn(stat, cgroup.v2);

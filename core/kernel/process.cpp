@@ -60,7 +60,7 @@ std::optional<ProcessStat> parseProcessStat(std::string_view text) {
       .command = std::string(text.substr(open + 1, close - open - 1)),
       // A leader that left before its threads shows as a zombie too.
       .ended = (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
-      .runnable = fields[0] == "R",
+      .at_work = fields[0] == "R" || fields[0] == "D",
       .has_executed = (field(9) & forked_without_exec) == 0,
       .cpu = tick * field(14) + tick * field(15),
       .children_cpu = tick * field(16) + tick * field(17),

@@ -16,7 +16,7 @@ struct ProcessStat {
   pid_t parent = 0;
   std::string command;
   bool ended = false;
-  bool runnable = false;
+  bool at_work = false;       // it runs, or waits for a CPU or a disk
   bool in_exec = false;       // and held up there, so that its times and its start are not known
   bool has_executed = false;  // since it was forked
   Nanos cpu{};

@@ -93,7 +93,7 @@ void awaitSupervisor(const Run& run, const std::function<bool()>& done) {
   const auto is_over = [&] {
     if (done()) return true;
     const auto supervisor = run.supervisor.stat();
-    at_work = at_work || (supervisor && supervisor->runnable);
+    at_work = at_work || (supervisor && supervisor->at_work);
     return !supervisor || supervisor->ended;
   };
   for (int second = 0; second < 20 && std::exchange(at_work, false); ++second) {

@@ -24,7 +24,7 @@ inline constexpr int kLookSignal = SIGURG;
 // Waits until the supervisor has opened or restarted them, which it says by writing its live file.
 void awaitCounters(const StateDir& dir, const Run& run);
 
-// Waits for something that the run's supervisor is to do. One that is stopped or stuck gets a
+// Waits for something that the run's supervisor is to do. One that is stopped or asleep gets a
 // second. One that is at work, or waits for a CPU on a busy node, gets up to 20.
 void awaitSupervisor(const Run& run, const std::function<bool()>& done);
 

@@ -32,6 +32,10 @@ groups:
         for: 15m
         annotations:
           summary: "The ledger of {{ $labels.instance }} cannot be read. Run `runslot doctor` there."
+      - alert: RunslotLedgerWasDamaged
+        expr: runslot_corrupt_ledgers > 0
+        annotations:
+          summary: "A damaged ledger of {{ $labels.instance }} has been set aside. Run `runslot doctor` there."
       - alert: RunslotMetricsStale
         expr: time() - runslot_metrics_time_seconds > 600
         for: 5m

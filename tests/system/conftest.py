@@ -56,6 +56,12 @@ def pytest_runtest_makereport():
         report.outcome, report.longrepr = "failed", f"in CI a skip is a failure: {report.longrepr}"
 
 
+def pytest_runtest_logreport(report):
+    """An emulated machine may never get to the summary, or only many minutes later."""
+    if report.failed and IN_GUEST:
+        print(f"\n{report.nodeid}\n{report.longreprtext}", flush=True)
+
+
 @functools.cache
 def knows_systemd(runtime):
     return runtime != "crun" or "+SYSTEMD" in run(runtime, "--version").stdout

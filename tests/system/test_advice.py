@@ -9,8 +9,9 @@ from harness.machine import BIN, CPUS, V2, run, until, uptime
 
 
 def await_threads(trace):
-    """The job has run for long enough to get a cause and advice, and its threads have been read."""
-    until(lambda: samples(trace, "proc") and samples(trace, "cgroup")[-1]["active"] >= 2e9)
+    """The job has run for long enough to get a cause and advice, and its threads and memory have been read."""
+    seen = len(samples(trace, "cgroup"))  # the next may have been begun before now
+    until(lambda: samples(trace, "proc") and any(each["active"] >= 2e9 for each in samples(trace, "cgroup")[seen + 1:]))
 
 
 @pytest.mark.everywhere
@@ -19,15 +20,15 @@ def await_threads(trace):
 def test_a_record_is_what_its_trace_gives(node, kind):
     traces = keep_traces(node)
     if kind == "container":
-        job = node.start("allocate 40 burn 0.1 await /share/go", shares=100, quota=50000, memory=500 * MIB,
-                         env=["SECRET=sesame"])
+        job = node.start("allocate 40 burn 0.1 hold", shares=100, quota=50000, memory=500 * MIB,
+                         env=["SECRET=sesame"]).held()
     else:
-        job = start(node, node.share, "echo; job allocate 40 burn 0.1 await go", 1, 500 * MIB)
+        job = start(node, node.share, "job allocate 40 burn 0.1 time ready await go", 1, 500 * MIB)
         job.stdout.readline()
     (trace,) = until(lambda: list(traces.iterdir()))
     await_threads(trace)
     (node.share / "go").touch()
-    record = job.finish() if kind == "container" else outcome(node, job)
+    record = job.release().finish() if kind == "container" else outcome(node, job)
     assert replays_as(trace, record) and trace.name == record["run"]
     assert record["memory"]["peak_anon_bytes"] >= 40 * MIB and record["cpu"]["demand"] > 0
     assert f"Cause: {record['cause']}. " in node.cli("show", record["id"]).stdout
