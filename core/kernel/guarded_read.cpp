@@ -21,7 +21,7 @@ struct SharedRead {
 
 // The child has its parent's memory and descriptors, so it makes only plain system calls, and must
 // not outlive the parent.
-[[gnu::no_sanitize("address")]] int readInChild(void* shared) {
+__attribute__((no_sanitize("address"))) int readInChild(void* shared) {
   auto* read = static_cast<SharedRead*>(shared);
   ::syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
   read->size = ::syscall(SYS_read, read->fd, &read->text, sizeof read->text);

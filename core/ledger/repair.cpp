@@ -104,7 +104,7 @@ class Salvage {
     }
     record.grant.weight = 100;  // the schema needs one, and this is the kernel's default
     Json json = record;
-    json["salvaged"] = true;
+    json[kSalvagedPath] = true;
     writer_.add(record.run, ListedRecord::stored(std::move(json)), seq);
     for (const DerivedColumn& derived : derivedColumns()) {
       to_.run(fmt::format("UPDATE runs SET {} = ? WHERE seq = ?", derived.column.name),

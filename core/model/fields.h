@@ -66,6 +66,7 @@ struct DerivedColumn {
 
 // The fields that a record gets when it is listed. ListedRecord has their values.
 inline constexpr std::string_view kCursorPath = "cursor";
+inline constexpr std::string_view kSalvagedPath = "salvaged";
 inline constexpr std::string_view kMeasuredByPath = "measured_by";
 inline constexpr std::string_view kParallelPath = "job.parallel";
 inline constexpr std::string_view kStartsPath = "job.starts";

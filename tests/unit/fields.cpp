@@ -78,7 +78,7 @@ std::map<std::string, std::string> documentedIn(std::string_view page) {
 Names listedPaths() {
   Names paths{"state", "cgroup", "owns", "borrows", "lenders"};  // of `status`
   for (const auto path :
-       {kCursorPath, kMeasuredByPath, kParallelPath, kStartsPath, kQueueStatePath})
+       {kCursorPath, kSalvagedPath, kMeasuredByPath, kParallelPath, kStartsPath, kQueueStatePath})
     paths.emplace(path);
   for (const Field& field : recordFields()) paths.emplace(field.path);
   return paths;
@@ -87,7 +87,9 @@ Names listedPaths() {
 // A struct has as many members as its initializer can have values.
 struct AnyValue {
   template <typename T>
-  operator T() const;  // NOLINT(*-explicit-*)
+  operator T() const {  // NOLINT(*-explicit-*)
+    return {};
+  }
 };
 template <typename Struct, typename... Values>
 constexpr std::size_t membersOf() {
