@@ -55,6 +55,13 @@ def test_a_sample_has_the_kernels_own_figures(node):
     assert first["states"] and first["allowed"] and 0 < first["ran"] / 1e9
 
 
+@pytest.mark.everywhere
+def test_what_a_job_takes_after_its_last_period_is_sampled_at_its_exit(node):
+    node.configure(usage={"sample_seconds": 60})
+    record = node.start("allocate 40 burn 0.05", shares=100, memory=500 * MIB).finish()
+    assert record["memory"]["needed_bytes"] >= 40 * MIB and record["timeline"]["cores"]
+
+
 def test_there_are_no_traces_until_their_folder_is_made(node):
     early = node.start("hold").held()
     traces = keep_traces(node)

@@ -235,7 +235,8 @@ TEST(Replay, AnAcpiMeterGivesTheJobsPartOfItsWatts) {
   EXPECT_THAT(*record.energy.joules / *record.wall_seconds, AllOf(Ge(148), Le(300)));
 }
 
-// For each round, whether the job with two threads is to borrow its neighbour's CPU after it.
+// For each round, B if the job with two threads is to borrow its neighbour's CPU after it, and L if
+// it is to do so though it has just had less than its own CPU.
 std::string loansIn(const char* name) {
   const Topology topology = syntheticTopology("core:2 pu:1");
   const std::string trace = readFile(traces("lending") / name);
@@ -261,7 +262,11 @@ std::string loansIn(const char* name) {
     const auto borrows = [&](const Grant& grant) {
       return !changes.try_emplace(grant.run, grant.borrowed).first->second.empty();
     };
-    loans += std::any_of(state.grants.begin(), state.grants.end(), borrows) ? 'B' : '-';
+    const bool lost = std::all_of(round.cores.begin(), round.cores.end(),
+                                  [](const auto& job) { return job.second < 0.9; });
+    loans += std::none_of(state.grants.begin(), state.grants.end(), borrows) ? '-'
+             : lost                                                          ? 'L'
+                                                                             : 'B';
   }
   return loans;
 }
