@@ -6,11 +6,11 @@ import contextlib
 import fcntl
 import json
 import os
-import signal
 
 import pytest
 
-from harness.machine import CPUS, HELPERS, SYSTEMD, V2, cgroups_of, cpu_list, cpu_set, favoured, kill, read, run, until
+from harness.loans import holding, plant_loan
+from harness.machine import CPUS, HELPERS, IN_GUEST, SYSTEMD, cpu_list, cpu_set, favoured, kill, read, run, until
 
 BACKFILL = ["RUNSLOT_BACKFILL=1"]
 BOTH = set(CPUS[:2])
@@ -58,13 +58,17 @@ def a_loan(node):
         with favoured(node.parent):
             borrower.release()
             until(loan_stands)
-        # Nobody measures it now, and a spinner slows an emulated machine.
-        workers = read(cgroups_of(borrower.pid)["" if V2 else "cpu"] / "cgroup.procs").split()
-        for pid in workers:
-            kill(int(pid), signal.SIGSTOP)
         yield lender, borrower
-        for pid in workers:
-            kill(int(pid), signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def a_planted_loan(node):
+    node.configure(placement="elastic")
+    with holding(node.state / "broker.lock"):
+        lender, borrower = node.start(shares=100), node.start(shares=100)
+        plant_loan(node.state, borrower.run_key(), lender.cpus())
+        until(lambda: node.rows("status") and borrower.weight() == 1)
+        yield lender, borrower
 
 
 @pytest.mark.everywhere
@@ -107,7 +111,7 @@ def test_a_window_holds_backfill_and_totals_show_it_apart(node):
     assert totals["backfill_cpu_seconds"] == totals["cpu_seconds"] >= 0.1
 
 
-def test_backfill_runs_on_a_jobs_cpu_and_is_not_blamed_for_it(node):
+def test_backfill_runs_on_a_jobs_cpu_and_status_calls_it_no_stranger(node):
     job = node.start(shares=100)
     fill = node.start("hold burn 0.2", env=BACKFILL)
     assert is_idle(fill) and not is_idle(job) and fill.envelope().parent == job.envelope().parent
@@ -123,7 +127,7 @@ def test_backfill_runs_on_a_jobs_cpu_and_is_not_blamed_for_it(node):
 @pytest.mark.v1
 @pytest.mark.slow
 def test_a_hungry_job_borrows_until_its_neighbour_leaves(node):
-    with a_loan(node) as (lender, borrower):
+    with (a_planted_loan if IN_GUEST else a_loan)(node) as (lender, borrower):
         fill = node.start(env=BACKFILL)
         reload_systemd()
         assert (borrower.cpus(), borrower.weight(), lender.weight()) == (BOTH, 1, 100)

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from harness.loans import holding, plant_loan
 from harness.machine import (SOURCE, V2, cgroups_of, cpu_seconds_in, cpu_set, kill, read, run, until, uptime,
                              wait_for_exit, weight_in)
 from harness.pool import DEDICATED, PARALLEL, assert_same_figures
@@ -661,29 +662,24 @@ def test_doctors_trial_fails_when_plain_jobs_would(worker):
 def test_elastic_jobs_of_both_kinds_lend_through_a_reload(worker):
     worker.configure(placement="elastic", reserved_cpus="0-4",
                      rules=[{"match": {"min_cpus": 2}, "placement": "pinned"}])
-    has_mpi = worker.script(f'echo mpi "$OMPI_MCA_hwloc_base_use_hwthreads_as_cpus"; exec {JOB} sleep 600')
+    has_mpi = worker.script(f'echo mpi "$OMPI_MCA_orte_set_default_slots"; exec {JOB} sleep 600')
     (pilot,) = worker.submit(f"x\nexecutable = {has_mpi}\nrequest_cpus = 2")
-    assert (pilot.said("mpi"), pilot.live()["grant"]["placement"]) == (1, "pinned")
+    assert (pilot.said("mpi"), pilot.live()["grant"]["placement"]) == ("hwthreads", "pinned")
     worker.clear()
     worker.configure(placement="elastic", reserved_cpus="0-5")
-    go = worker.signal_file()  # the borrower's workers slow the whole machine, so they start last and end first
-    lender, borrower = worker.submit(f"cpus sleep 600\n{DOCKER}", f"await {go} workers 2 600")
-    lender.cpus()
-    lenders, envelope = [lender.live()["run"]], borrower.envelope()
-    go.touch()
+    state = Path("/run/runslot")
+    with holding(state / "broker.lock"):
+        lender, borrower = worker.submit(f"cpus sleep 600\n{DOCKER}", "cpus sleep 600")
+        for job in lender, borrower:
+            job.cpus()
+        envelope, lent = borrower.envelope(), lender.live()
+        plant_loan(state, borrower.live()["run"], cpu_set(lent["owns"]))
 
-    def borrows():
-        return (read(envelope / "cpu.weight"), read(envelope / "cpuset.cpus.effective")) == ("1\n", "6-7\n")
-
-    def reloaded_while_it_borrowed():
-        with stopped(pids_of("runslot-monitor|job")):  # so that runslot decides nothing meanwhile
-            if not borrows():
-                return False
-            run("systemctl", "daemon-reload")
-            assert borrows() and borrower.live()["lenders"] == lenders
-            (envelope / "cgroup.kill").write_text("1")
-        return True
-    until(lambda: borrows() and reloaded_while_it_borrowed(), pause=0.3)
+        def borrows():
+            return (read(envelope / "cpu.weight"), read(envelope / "cpuset.cpus.effective")) == ("1\n", "6-7\n")
+        until(lambda: rows("status") and borrows())
+        run("systemctl", "daemon-reload")
+        assert borrows() and borrower.live()["lenders"] == [lent["run"]]
 
 
 @pytest.mark.thorough
