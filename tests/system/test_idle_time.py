@@ -63,7 +63,7 @@ def a_loan(node):
 
 @contextlib.contextmanager
 def a_planted_loan(node):
-    node.configure(placement="elastic")
+    node.configure(placement="elastic", backfill_siblings=True)  # the guest's two CPUs are one core
     with holding(node.state / "broker.lock"):
         lender, borrower = node.start(shares=100), node.start(shares=100)
         plant_loan(node.state, borrower.run_key(), lender.cpus())
