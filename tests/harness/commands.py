@@ -36,5 +36,5 @@ def samples(trace: Path, kind: str) -> list[Json]:
 
 
 def replays_as(trace: Path, record: Json) -> bool:
-    """Only the ledger gives a record its cursor."""
-    return bool(json.loads(run(HELPERS / "replay", trace).stdout) | {"cursor": record["cursor"]} == record)
+    """A record gets its cursor once it is in the ledger."""
+    return bool(json.loads(run(HELPERS / "replay", trace).stdout) | {"cursor": None} == record | {"cursor": None})
