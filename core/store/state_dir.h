@@ -14,18 +14,18 @@ namespace runslot {
 inline constexpr Nanos kShortLockWait = 1s;
 inline constexpr Nanos kLongLockWait = 60s;
 
-// What can be done after a job's end waits for so long, and leaves the CPUs to its caller's last
-// calls.
+// After a job ends, work that is not urgent waits this long, so that the runtime's last calls have
+// the CPU.
 inline constexpr Nanos kTimeForCaller = 200ms;
 
 // The space that the files of one job take, in bytes.
 inline constexpr std::uint64_t kRoomForOneJob = 32 << 10;
 
-// Whether its holder has died or overstayed.
+// Whether the window's holder has died or run out of time.
 [[nodiscard]] bool isAbandoned(const Window& window);
 
-// The files in `state_dir`. Readers need no lock, since every file is replaced by rename. The node
-// lock comes before a run's, never after.
+// The files in `state_dir`. Readers need no lock, since every file but a trace is replaced by
+// rename. docs/architecture.md has the order of the locks.
 class StateDir {
  public:
   explicit StateDir(Path root) : root_(std::move(root)) {}
@@ -35,11 +35,15 @@ class StateDir {
   void prepare() const;
 
   [[nodiscard]] const Path& root() const { return root_; }
+  // One line for each grant. It is checksummed, and rebuilt from runs/ if damaged.
   [[nodiscard]] Path nodeFile() const { return root_ / "node"; }
+  // hwloc's answer, kept until a reboot or a hotplug.
   [[nodiscard]] Path topologyFile() const { return root_ / "topology"; }
   // Present for a private pool, and for a node that may use only some of the CPUs that it sees.
   [[nodiscard]] Path nodeCpusFile() const { return root_ / "pool"; }
+  // How a job without a cgroup ended.
   [[nodiscard]] Path treeFile(std::string_view key) const { return root_ / "trees" / key; }
+  // The queue of windows, with their tokens.
   [[nodiscard]] Path windowsFile() const { return root_ / "windows"; }
   // The same queue without its secrets, for anyone to read.
   [[nodiscard]] Path closedFile() const { return root_ / "closed"; }
@@ -50,16 +54,22 @@ class StateDir {
   [[nodiscard]] Path faultFile(Kind kind) const {
     return root_ / (kind == Kind::plain ? "plain-fault" : "fault");
   }
-  // Present while confine_cgroups names any.
+  // Each entry of confine_cgroups, with the settings to put back. It outlasts a change of format.
   [[nodiscard]] Path confinedFile() const { return root_ / "confined"; }
   [[nodiscard]] Path brokerLockFile() const { return root_ / "broker.lock"; }
+  // Records on their way to the ledger. They outlast a change of format.
   [[nodiscard]] Path spool() const { return root_ / "spool"; }
+  // Figures on their way to the startd.
   [[nodiscard]] Path condorFolder() const { return root_ / "condor"; }
+  // If it is damaged, the supervisor writes it again, or else the sweep does from the checkpoint.
   [[nodiscard]] Path runFile(std::string_view key) const { return root_ / "runs" / key; }
   // The supervisor's latest view of a running job.
   [[nodiscard]] Path liveFile(std::string_view key) const { return root_ / "live" / key; }
+  // Written only if an admin has made the folder.
   [[nodiscard]] Path traceFile(std::string_view name) const { return root_ / "traces" / name; }
+  // A FIFO for each `run --wait` that has no CPUs yet.
   [[nodiscard]] Path waitersFolder() const { return root_ / "waiters"; }
+  // Before Linux 6.15, each container's wait status from the process connector.
   [[nodiscard]] Path exitsFolder() const { return root_ / "exits"; }
   [[nodiscard]] Path exitFile(const Run& run) const {
     return exitsFolder() / fmt::format("{}.{}", run.key, run.init.pid);
@@ -72,7 +82,7 @@ class StateDir {
     return {root_ / "runs.lock", name, patience};
   }
 
-  // Root may, and the owner of a private pool.
+  // True for root, and for the owner of a private pool.
   [[nodiscard]] bool mayReadRuns() const;
   [[nodiscard]] Strings runKeys() const;
   [[nodiscard]] Strings endedKeys() const;

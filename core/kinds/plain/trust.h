@@ -7,7 +7,27 @@
 #include "core/base/cpuset.h"
 #include "core/base/text.h"
 
-// What we believe of a plain job. Each decision here rests on facts that the job cannot choose.
+// What root believes of a plain job, where each fact comes from, and the worst that the job can do:
+//
+// - Which process is the job: the starter's child that the starter has put in the envelope. A
+//   PreCmd or PostCmd that poses as our wrapper only sends its own job back to the queue.
+// - Its slot: the starter's arguments. Its affinity: the startd's list, or the site's settings.
+// - Its CPUs and memory limit: root's files in its cgroup, and above 100 CPUs the startd. A false
+//   .machine.ad only delays its own start or grant.
+// - Whether it is backfill: the startd, or its own word. A job that denies its backfill slot owns
+//   CPUs until the startd answers, in about a second. A job that claims to be backfill is capped.
+// - Its id, owner and group: the startd. The job chooses its group, which is therefore cut to 256
+//   bytes and read last.
+// - That it could not be executed: its wrapper. This holds only its own job, and counts as never
+//   started only within 0.5 s of CPU time and 10 s of its first start.
+// - The signals that end it: its .job.ad. It can have itself killed while it is frozen.
+// - Its rank and chirp port: its .job.ad and .chirp.config. It can spoil its own sum, or send the
+//   reports to another loopback port, from a socket of its own user whose answers nobody reads.
+// - Its asks and GPUs: its environment. Policy decides on asks, and GPUs only steer its CPUs.
+// - Its exit and its usage: the kernel. It can spoil only the figures in its own ad.
+//
+// Any user can connect to a supervisor's socket until the job has come. The supervisor reads
+// nothing from such peers, and rests for 50 ms after each batch of them.
 namespace runslot {
 
 // What is known of a child of the starter that has connected to its socket.
