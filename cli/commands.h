@@ -40,7 +40,8 @@ struct HistoryOptions {
 };
 int exportToApel(const SourceOptions& source, const Query& query);
 int history(const Common& common, const SourceOptions& source, HistoryOptions options);
-int forecast(const Common& common, const SourceOptions& source, Query query);
+int forecast(const Common& common, const SourceOptions& source, HistoryOptions options,
+             const std::optional<std::string>& config);
 int report(const Common& common, const SourceOptions& source, HistoryOptions options,
            const Path& output);
 

@@ -199,8 +199,13 @@ class Program {
   }
 
   void addForecast() {
-    CLI::App* app = listing("forecast", "What each placement would do to the runs on record",
-                            [&] { return forecast(common_, source_, history_.query); });
+    CLI::App* app =
+        listing("forecast", "What each placement would cost and gain, and which to choose",
+                [&] { return forecast(common_, source_, history_, forecast_config_); });
+    addChoice<GroupBy>(app, "--by", history_.by, "Whose losses and gains to list (default: owner)");
+    app->add_option("--config", forecast_config_,
+                    "Forecast this whole config, with its rules, instead of each placement")
+        ->type_name("FILE");
     addFilters(app);
     addSources(app);
   }
@@ -375,6 +380,7 @@ class Program {
   std::string operand_;
   Strings candidates_;
   std::optional<std::string> output_;
+  std::optional<std::string> forecast_config_;
   bool node_only_ = false;
   bool once_ = false;
   SourceOptions source_;

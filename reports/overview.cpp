@@ -1,6 +1,6 @@
 #include "reports/overview.h"
 
-#include "reports/forecast.h"
+#include "reports/forecast_run.h"
 
 namespace runslot {
 namespace {

@@ -38,6 +38,8 @@ std::string asCount(const Json& count) {
   return digits;
 }
 
+std::string asRuns(std::int64_t count) { return asCount(count) + (count == 1 ? " run" : " runs"); }
+
 std::string asHours(const Json& hours) {
   if (!hours.is_number() || hours >= 99.95 || hours == 0) return asCount(hours);
   if (hours < 0.00005) return "<0.0001";

@@ -12,6 +12,7 @@ namespace runslot {
 [[nodiscard]] std::string asBytes(const Json& bytes);       // "1.5G", in powers of 1024
 [[nodiscard]] std::string asHours(const Json& hours);       // "0.0031", "12.5", "1,250"
 [[nodiscard]] std::string asCount(const Json& count);       // "1,250"
+[[nodiscard]] std::string asRuns(std::int64_t count);       // "1 run", "1,250 runs"
 [[nodiscard]] std::string asEnergy(double joules);          // "0.25 Wh", "12.5 kWh"
 [[nodiscard]] std::string asCores(const Json& cores);
 [[nodiscard]] std::string asPercent(const Json& share);

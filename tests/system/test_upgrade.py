@@ -66,7 +66,7 @@ def test_a_release_s_ledger_prints_as_that_release_printed_it(file, command):
     released = read(release / "printed" / file).splitlines()
     if file.endswith(".csv"):  # later columns may follow
         printed = [line[:len(old)] for line, old in zip(printed, released)]
-    if file.endswith(".json"):  # and later fields
-        (now,), (then,) = map(json.loads, printed), map(json.loads, released)
-        printed, released = {key: now[key] for key in then}, then
+    if file.endswith((".json", ".jsonl")):  # and later fields
+        released = list(map(json.loads, released))
+        printed = [{key: now[key] for key in released[0]} for now in map(json.loads, printed)]
     assert printed == released
