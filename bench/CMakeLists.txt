@@ -10,6 +10,9 @@ target_link_libraries(bench-decisions PRIVATE runslot_core benchmark::benchmark_
 add_executable(bench-lending lending.cpp)
 target_link_libraries(bench-lending PRIVATE runslot_core)
 
+add_executable(bench-fit fit.cpp)
+target_link_libraries(bench-fit PRIVATE runslot_reports)
+
 add_executable(bench-caches caches.cpp)
 
 find_package(OpenMP QUIET)

@@ -31,4 +31,27 @@ std::string adValue(std::string_view ad, std::string_view name) {
   return parseAdString(value).value_or(std::string(value));
 }
 
+std::vector<std::string_view> attributesReadBy(std::string_view expression) {
+  constexpr auto own_words =
+      nameList("true", "false", "undefined", "error", "is", "isnt", "my", "target");
+  const auto isInName = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  std::vector<std::string_view> names;
+  bool in_string = false;
+  for (std::size_t at = 0; at < expression.size();) {
+    const std::string_view rest = expression.substr(at);
+    const std::string_view word(rest.begin(), std::find_if_not(rest.begin(), rest.end(), isInName));
+    if (in_string || word.empty()) {
+      if (rest[0] == '"') in_string = !in_string;
+      at += rest.starts_with("\\\"") ? 2U : 1U;
+      continue;
+    }
+    at += word.size();
+    const bool is_own = std::any_of(own_words.begin(), own_words.end(),
+                                    [&](std::string_view own) { return sameWord(own, word); });
+    if (!is_own && std::isdigit(word[0]) == 0 && !expression.substr(at).starts_with('('))
+      names.push_back(word);
+  }
+  return names;
+}
+
 }  // namespace runslot

@@ -27,9 +27,6 @@ constexpr double kSetUpSeconds = 0.5;
 constexpr double kMostCpusOfNode = 4096;
 constexpr double kClockSlack = 60;
 
-// HTCondor's CPU figures lack the last few seconds, so they cannot judge a shorter run.
-constexpr double kShortestJudgedRun = 60;
-
 Figure firstNumber(const JobAd& ad, Attribute one, Attribute other) {
   return ad.number(one) ? ad.number(one) : ad.number(other);
 }
@@ -324,32 +321,6 @@ ListedRecord runInAd(const JobAd& ad, std::optional<QueueState> state,
 }
 
 }  // namespace
-
-void JobAd::takeLine(std::string_view line) {
-  static constexpr auto names = namesOf(JobAttribute{});
-  const AdLine attribute = parseAdLine(line);
-  const auto* const found = std::find_if(names.begin(), names.end(), [&](std::string_view known) {
-    return known.size() == attribute.name.size() && sameWord(known, attribute.name);
-  });
-  if (found == names.end()) return;
-  values_.at(static_cast<std::size_t>(found - names.begin())) = attribute.value;
-  empty_ = false;
-}
-
-bool JobAd::isDefined(JobAttribute name) const {
-  return !value(name).empty() && !sameWord(value(name), "undefined");
-}
-
-std::optional<double> JobAd::number(JobAttribute name) const {
-  const auto figure = parseNumber<double>(value(name));
-  return figure && isPlausible(*figure) ? figure : std::nullopt;
-}
-
-std::optional<std::string> JobAd::text(JobAttribute name) const {
-  return parseAdString(value(name));
-}
-
-bool JobAd::isTrue(JobAttribute name) const { return sameWord(value(name), "true"); }
 
 bool isParallel(const JobAd& ad) { return ad.number(Attribute::universe) == kParallelUniverse; }
 

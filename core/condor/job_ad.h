@@ -3,9 +3,13 @@
 #include <array>
 #include <map>
 
+#include "core/condor/classad.h"
 #include "core/model/listed_record.h"
 
 namespace runslot {
+
+// HTCondor's own figures are samples, and lack the last seconds. They cannot judge a shorter run.
+inline constexpr double kShortestJudgedRun = 60;
 
 // The attributes of a job's ad that tell what it got and used.
 enum class JobAttribute {
@@ -89,27 +93,7 @@ constexpr auto namesOf(JobAttribute /*tag*/) {
 // Attributes that HTCondor is to work out, each by a ClassAd expression, whatever the ad has.
 using Computed = std::map<JobAttribute, std::string>;
 
-// The attributes as `condor_q -long` prints them. One that is missing, is an expression or has
-// another type reads as nothing.
-class JobAd {
- public:
-  void takeLine(std::string_view line);
-
-  [[nodiscard]] bool empty() const { return empty_; }
-  // Whether it has any value, of whatever type.
-  [[nodiscard]] bool isDefined(JobAttribute name) const;
-  [[nodiscard]] std::optional<double> number(JobAttribute name) const;
-  [[nodiscard]] std::optional<std::string> text(JobAttribute name) const;
-  [[nodiscard]] bool isTrue(JobAttribute name) const;
-
- private:
-  [[nodiscard]] std::string_view value(JobAttribute name) const {
-    return values_.at(static_cast<std::size_t>(name));
-  }
-
-  std::array<std::string, namesOf(JobAttribute{}).size()> values_;
-  bool empty_ = true;
-};
+using JobAd = Ad<JobAttribute>;
 
 // Whether it is of the parallel universe. The sums over its ranks are expressions.
 [[nodiscard]] bool isParallel(const JobAd& ad);

@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "core/condor/classad.h"
 #include "core/model/fields.h"
 #include "core/usage/figure.h"
 

@@ -12,7 +12,4 @@ namespace runslot {
 // A job's owner can edit its ad, so this gives nothing for text that we cannot have packed.
 [[nodiscard]] std::optional<Record> unpackRecord(std::string_view text);
 
-// Whether a count or a duration in an ad could be true.
-[[nodiscard]] inline bool isPlausible(double figure) { return figure >= 0 && figure < 1e15; }
-
 }  // namespace runslot

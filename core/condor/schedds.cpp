@@ -8,10 +8,11 @@ namespace runslot {
 namespace {
 
 constexpr std::size_t kLargestCluster = 10'000'000;
+constexpr std::size_t kLongestSaid = 200;
 
 Path toolForPool(const std::string& name) {
   if (const auto tool = findProgram(name)) return *tool;
-  throw Error(fmt::format("--pool needs HTCondor, and this host has no {}", name),
+  throw Error(fmt::format("this needs HTCondor, and this host has no {}", name),
               "run it on a submit host, or read copies of the nodes' ledgers with --ledger");
 }
 
@@ -88,8 +89,7 @@ void Schedds::findLocal() {
   }
 }
 
-bool Schedds::call(const std::string& whom, Strings argv,
-                   const std::function<void(std::string_view)>& take) {
+bool Schedds::call(const std::string& whom, Strings argv, const TakeLine& take) {
   const std::string tool = argv[0];
   argv[0] = toolForPool(tool);
   try {
@@ -104,6 +104,40 @@ bool Schedds::call(const std::string& whom, Strings argv,
                     whom, tool, toSeconds(patience_)));
   }
   return false;
+}
+
+Machines Schedds::machines() {
+  Machines machines;
+  const bool answered = call("the collector", withWords({"condor_status"}, Machines::query()),
+                             [&](std::string_view line) { machines.takeLine(line); });
+  return answered ? machines : Machines();
+}
+
+bool Schedds::askQueue(const std::string& schedd, const Strings& words, const TakeLine& take) {
+  return call("the schedd " + schedd, withWords({"condor_q", "-allusers", "-name", schedd}, words),
+              take);
+}
+
+bool Schedds::askHistory(const std::string& schedd, const Strings& words, const TakeLine& take) {
+  return call("the schedd " + schedd, withWords(historyCommand(schedd), words), take);
+}
+
+bool Schedds::askConfig(const std::string& schedd, const Strings& words, const TakeLine& take) {
+  return call("the schedd " + schedd,
+              withWords({"condor_config_val", "-name", schedd, "-schedd"}, words), take);
+}
+
+std::optional<std::string> Schedds::edit(const std::string& schedd, const Strings& words) {
+  try {
+    const Captured done =
+        captureLines(withWords({toolForPool("condor_qedit"), "-name", schedd}, words), patience_,
+                     [](std::string_view) {});
+    if (done.code == 0) return std::nullopt;
+    return printable(
+        trim(done.err.substr(0, std::min(done.err.find_first_of(":\n"), kLongestSaid))));
+  } catch (const std::exception& error) {  // such as an owner's expression too long for exec
+    return error.what();
+  }
 }
 
 void Schedds::readRecords(const std::string& schedd, const Strings& argv,

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/condor/job_ad.h"
+#include "core/condor/machines.h"
 #include "core/ledger/query.h"
 
 namespace runslot {
@@ -32,14 +33,27 @@ class Schedds {
   void readCluster(const std::string& cluster,
                    const std::function<void(const std::string&, const ListedRecord&)>& visit);
 
+  // The collector's slots. None if it does not answer.
+  [[nodiscard]] Machines machines();
+
+  // Each calls one of HTCondor's tools for a schedd, with these words, and passes on the lines that
+  // it prints. False, with the cause among the gaps, if the tool fails.
+  using TakeLine = std::function<void(std::string_view)>;
+  bool askQueue(const std::string& schedd, const Strings& words, const TakeLine& take);
+  bool askHistory(const std::string& schedd, const Strings& words, const TakeLine& take);
+  bool askConfig(const std::string& schedd, const Strings& words, const TakeLine& take);
+  // One transaction of condor_qedit. Gives its complaint, if it has changed nothing.
+  [[nodiscard]] std::optional<std::string> edit(const std::string& schedd, const Strings& words);
+
   // What could not be read, each with its remedy.
   [[nodiscard]] const Strings& gaps() const { return gaps_; }
   [[nodiscard]] const Strings& names() const { return names_; }
+  // The one on this host. Empty if there is none whose history we can read.
+  [[nodiscard]] const std::string& local() const { return local_; }
 
  private:
   // False, with the cause among the gaps, if the tool fails.
-  bool call(const std::string& whom, Strings argv,
-            const std::function<void(std::string_view)>& take);
+  bool call(const std::string& whom, Strings argv, const TakeLine& take);
   // One call of a tool that prints ads.
   struct Reading {
     bool answered = false;
@@ -59,7 +73,7 @@ class Schedds {
 
   Nanos patience_;
   Strings names_;
-  std::string local_;  // the one on this host, if we can read its history files
+  std::string local_;
   Path local_history_;
   std::set<std::string> silent_;  // those whose history is among the gaps already
   Strings gaps_;
