@@ -49,7 +49,7 @@ int exportToApel(const SourceOptions& source, const Query& query) {
       },
       scalesOfThisHost());
 
-  // A part of a day would pass for the whole.
+  // APEL would take a partial day for the whole day.
   Strings gaps = query.since ? schedds.rotatedPast(*query.since) : Strings{};
   gaps.insert(gaps.end(), schedds.gaps().begin(), schedds.gaps().end());
   for (const std::string& gap : gaps) tell(gap);
@@ -57,8 +57,8 @@ int exportToApel(const SourceOptions& source, const Query& query) {
   std::for_each(lines.rbegin(), lines.rend(), [](const std::string& line) { print(line); });
   if (!senseless.empty()) {
     tell(fmt::format(
-        "ignored a senseless scale in the ad of {}, such as {}, and took the site's "
-        "next choice; see whether its owner or its node set it",
+        "ignored a senseless scale in the ad of {}, such as {}, and used the site's next source "
+        "for it; check whether the job's owner or its node set that value",
         counted(static_cast<double>(senseless.size()), "job"), printable(senseless.front())));
   }
   if (unscaled == 0) return 0;

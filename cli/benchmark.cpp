@@ -21,7 +21,7 @@ class ScoreTap {
     inlet = UniqueFd(ends[1]);
   }
 
-  // Returns early if the process behind `ended` ends. False if nothing came.
+  // Returns early if the process behind `ended` ends. False if no output came.
   bool pump(int ended, Nanos limit) {
     std::array<pollfd, 2> ready{{{from_.get(), POLLIN, 0}, {ended, POLLIN, 0}}};
     if (::poll(ready.data(), ready.size(), static_cast<int>(limit / 1ms)) <= 0 ||
@@ -60,7 +60,7 @@ std::vector<Process> familyOf(pid_t head) {
   std::vector<Process> family{Process::of(head)};
   for (std::size_t next = 0; next < family.size(); ++next) {
     for (const ProcessStat& each : all) {
-      // A supervisor belongs to its container.
+      // A supervisor belongs to its container, and not to the command that started it.
       if (each.parent == family[next].pid && !each.command.starts_with("runslot-"))
         family.push_back({each.pid, each.start_ticks});
     }

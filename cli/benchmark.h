@@ -12,8 +12,8 @@ struct BenchmarkResult {
   ScoreLines scores;
 };
 
-// Runs the command with our descriptors and signals. Once `may_go_on` is false, it ends the command
-// and all its descendants. With `read_scores`, its output passes through us.
+// Runs the command with our descriptors and signals. Once `may_go_on` is false, ends the command
+// and all its descendants. With `read_scores`, the command's output passes through us.
 [[nodiscard]] BenchmarkResult runBenchmark(const Strings& argv, bool read_scores,
                                            const std::function<bool()>& may_go_on);
 

@@ -17,8 +17,8 @@ struct Common {
   bool json = false;
 };
 
-// For reports: reads what it can of the config and, as root, repairs what a crash has left.
-// What runs every minute looks only for the damage that is quick to see.
+// For reports: reads as much of the config as possible and, as root, repairs what a crash has left.
+// Commands that run every minute use `if_seen`, which looks only for obvious damage.
 enum class Repair { always, if_seen };
 [[nodiscard]] Config openNode(const ConfigSource& source, Repair repair = Repair::always);
 
@@ -26,8 +26,8 @@ enum class Repair { always, if_seen };
 [[nodiscard]] std::unique_ptr<Runs> openRuns(const Common& common, const SourceOptions& source);
 
 int status(const Common& common, bool node_only);
-// Names the containers and commands that cannot do without our programs. Prints nothing if there
-// are none.
+// Names the containers and commands that would break if our programs were removed. Prints nothing
+// if there are none.
 int listDependents(const Common& common);
 
 struct HistoryOptions {
@@ -46,7 +46,7 @@ int report(const Common& common, const SourceOptions& source, HistoryOptions opt
            const Path& output);
 
 int show(const Common& common, const SourceOptions& source, const std::string& name);
-// Nothing if the name is no cluster's, such as "14" or "ap1.example.org#14".
+// `name` is a cluster's, such as "14" or "ap1.example.org#14". Gives nullopt for any other name.
 std::optional<int> showCluster(const Common& common, SourceOptions source, const std::string& name);
 // The latest run of that name on this node, running or ended. Throws if there is none.
 [[nodiscard]] Record recordNamed(const Common& common, const std::string& name);

@@ -21,7 +21,7 @@ class Publisher {
   explicit Publisher(ConfigSource source) : source_(std::move(source)) {}
 
   void publishChanges() {
-    // Jobs' figures come and go in bursts, and say nothing of the node.
+    // Jobs' figures change in bursts, and are no reason to check the node again.
     if (node_has_news_ || uptime() >= checked_ + kCheckPeriod) publishNode();
     attempt("publish a job's usage", [&] { printSlotAds(); });
     flushOutput();
@@ -49,8 +49,8 @@ class Publisher {
     checked_ = uptime();
     const Health health = checkHealth(readableConfig(source_));
     dir_ = StateDir(health.config.state_dir);
-    // Before the jobs' files are read, so that no change falls in between. Adding a watch again
-    // changes nothing.
+    // Watch before the jobs' files are read, so that no change falls in between. Adding a watch
+    // again changes nothing.
     constexpr std::uint32_t replaced = IN_MOVED_TO | IN_DELETE;
     ::inotify_add_watch(changes_.get(), dir_.root().c_str(), replaced);
     jobs_watch_ = ::inotify_add_watch(changes_.get(), dir_.condorFolder().c_str(), replaced);
@@ -66,7 +66,7 @@ class Publisher {
     if (before != attributes_) print(machineAd(attributes_, urgent));
   }
 
-  // The node's file changes as each job starts and ends, which must not share the CPUs with us.
+  // The node's file changes as each job starts and ends. We stay off the CPUs at those moments.
   bool takeNews() {
     alignas(inotify_event) std::array<char, 16384> events{};
     bool any = false;
@@ -74,7 +74,7 @@ class Publisher {
       for (const char* at = events.data(); at < events.data() + size;) {
         const auto* event = reinterpret_cast<const inotify_event*>(at);
         const std::string_view name = event->len == 0 ? "" : at + sizeof *event;
-        // Each file is replaced by way of a hidden one.
+        // Each file is replaced by renaming a hidden file.
         if (name != dir_.nodeFile().filename() && !name.starts_with('.')) {
           any = true;
           if (event->wd != jobs_watch_) node_has_news_ = true;

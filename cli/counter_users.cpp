@@ -15,7 +15,7 @@ std::vector<CounterUser> counterUsers(const StateDir& dir) {
   const std::vector<Run> runs = ::geteuid() == 0 ? dir.loadRuns() : std::vector<Run>{};
   std::vector<CounterUser> users;
   for (PerfUser& process : perfUsers()) {
-    // The clock of an adopted cgroup takes none of the PMU's counters.
+    // The software clock of an adopted cgroup takes none of the PMU's counters.
     const auto only_times = [&](const Run& run) {
       return run.supervisor.pid == process.pid && !countsEvents(run);
     };
@@ -28,7 +28,8 @@ std::vector<CounterUser> counterUsers(const StateDir& dir) {
       if (!is_supervisor && where.run != run.key) continue;
       user.container = run.id;
       user.yields_to_window = run.enforced();
-      if (is_supervisor) user.advice = "runslot counts this job; empty perf.count to stop that";
+      if (is_supervisor)
+        user.advice = "runslot counts this job; to stop that, set perf.count to []";
     }
     if (user.process.command == "condor_procd") {
       user.advice = fmt::format("HTCondor counts its jobs' instructions; {}", kProcdRemedy);

@@ -13,7 +13,7 @@ namespace runslot {
 struct CounterUser {
   PerfUser process;
   std::optional<std::string> container;
-  // It is an enforced job or that job's supervisor, which a window ends or freezes.
+  // The process is an enforced job or its supervisor, so a window ends or freezes it.
   bool yields_to_window = false;
   std::optional<std::string> advice;
 

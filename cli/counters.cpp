@@ -21,7 +21,7 @@ int counters(const Common& common) {
     const PerfUser& process = holder.process;
     const std::string user = userName(process.uid);
     table.add({fmt::to_string(process.pid), process.command, user,
-               holder.container.value_or("").substr(0, 12), fmt::to_string(process.events),
+               displayName(holder.container.value_or("")), fmt::to_string(process.events),
                holder.advice.value_or("")});
     if (!common.json) continue;
     printJson({{"pid", process.pid},

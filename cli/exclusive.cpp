@@ -80,12 +80,12 @@ std::optional<int> awaitQuiet(WindowHolder& holder) {
   return std::nullopt;
 }
 
-// What a window cannot do here, said before it begins.
+// Warns of what a window cannot do on this node, before the window begins.
 void warnOfLimits(const Config& config) {
   for (const std::string& name : missingCgroups(config.window.foreign_cgroups)) {
     tell(
-        fmt::format("window.foreign_cgroups names {}, which does not exist, so nothing there is "
-                    "held; correct the name",
+        fmt::format("window.foreign_cgroups names {}, which does not exist, so the window cannot "
+                    "drain or freeze it; correct the name",
                     inQuotes(name)));
   }
   Strings free;
@@ -95,8 +95,8 @@ void warnOfLimits(const Config& config) {
   for (const std::string& name : exemptContainers(config.state_dir))
     free.push_back("container " + name);
   if (!free.empty())
-    tell(
-        fmt::format("the window will not hold these, whose mode is not enforce: {}", someOf(free)));
+    tell(fmt::format("these jobs keep running in the window, since their mode is not enforce: {}",
+                     someOf(free)));
   if (config.policy.mode != Mode::enforce) {
     tell(
         fmt::format("the node's mode is {}, so jobs that arrive will start in the window, "
@@ -205,7 +205,7 @@ int exclusive(const Common& common, const ExclusiveOptions& options) {
                   "run it outside any job; `runslot exclusive -- runslot run` works");
   }
   warnOfLimits(config);
-  // Before a drain too, which may take hours.
+  // Check before the drain too, since that may take hours.
   if (options.counters && !options.force) requireFreePmu(dir, false);
   catchInterruptions();
   WindowHolder holder(dir,

@@ -43,7 +43,7 @@ std::string whyNoneOfItsOwn(const Grant& grant) {
   if (const auto fallback = fallbackOf(grant)) return *fallback;
   if (grant.in_window) return "it is in the open window";
   if (grant.wanted == Placement::shared) return "the placement is shared";
-  return grant.asked_milli == 0 ? "it asked for no CPUs" : "its request is no whole number";
+  return grant.asked_milli == 0 ? "it asked for no CPUs" : "its request is not a whole number";
 }
 
 std::string whyCpus(const Grant& grant, const Site& site, const CpuSet& free) {
@@ -73,11 +73,11 @@ std::optional<std::string> whyGpus(const Record::Granted& grant, const Site& sit
   for (const Record::Device& device : grant.devices) parts.push_back(describeDevice(device));
   if (grant.devices_note) parts.push_back(printable(*grant.devices_note));
   if (parts.empty() && !site.gpus.empty())
-    parts.emplace_back("it has none, and so takes the CPUs beside an idle GPU last");
+    parts.emplace_back("it has no GPU, and so avoids the CPUs beside an idle GPU");
   return parts.empty() ? std::nullopt : std::optional(fmt::to_string(fmt::join(parts, "; ")));
 }
 
-// For each scope, the ABIs through which the profile lets it be watched.
+// For each scope, the ABIs through which the profile lets a job watch that scope.
 Json openScopes(const Json& spec) {
   const SeccompFilter filter(lookup(spec, "linux/seccomp"));
   Json scopes;
@@ -187,8 +187,8 @@ std::string whereItRan(const Record::Granted& grant, const Topology& topology) {
         "{}, shared with others: {}", grant.cpuset,
         grant.fallback.value_or(!grant.cpus ? "it asked for no CPUs"
                                 : *grant.cpus != std::floor(*grant.cpus)
-                                    ? "its request is no whole number"
-                                    : "its policy or its window gives it none of its own"));
+                                    ? "its request is not a whole number"
+                                    : "its placement or its window gives it no CPUs of its own"));
   }
   const Spread spread = spreadOf(topology, grant.cpuset);
   return fmt::format("{}, in {} and {}{}{}", grant.cpuset, counted(spread.nodes, "NUMA node"),
@@ -197,7 +197,7 @@ std::string whereItRan(const Record::Granted& grant, const Topology& topology) {
                      grant.promoted ? "; it shared CPUs until there was room" : "");
 }
 
-// From its record, since the node has changed since it was placed.
+// The plan comes from the job's record, since the node has changed since the job was placed.
 Json planOfJob(const Common& common, const std::string& name) {
   const Record record = recordNamed(common, name);
   const Record::Granted& grant = record.grant;

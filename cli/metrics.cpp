@@ -28,18 +28,18 @@ void addCounters(Exposition& out, std::map<std::string, double> sums) {
   for (const auto& [name, help] :
        {std::pair{"cpu_seconds", "CPU time that ended runs used."},
         {"granted_cpu_seconds", "CPUs granted to ended runs, times their active time."},
-        {"granted_runs_cpu_seconds", "CPU time of those ended runs that had a grant."},
+        {"granted_runs_cpu_seconds", "CPU time of the ended runs that had a grant."},
         {"wall_seconds", "Wall time of ended runs."},
         {"suspended_seconds", "Time that ended runs were paused or frozen."},
         {"throttled_seconds", "Time that a quota held ended runs back."},
-        {"oom_kills", "Processes of ended runs that were killed for want of memory."},
+        {"oom_kills", "Processes of ended runs that were killed for lack of memory."},
         {"delivered_score_seconds", "The score of ended runs' CPUs, times their active time."},
         {"runs_without_score", "Ended runs that started while the node had no score."},
         {"gpu_seconds", "GPUs of ended runs, times their active time."},
-        {"unmeasured_gpu_seconds", "The part of that whose busy time is not known."},
-        {"gpu_busy_seconds", "Time in which those GPUs worked for them."},
+        {"unmeasured_gpu_seconds", "GPU time of ended runs for which the busy time is unknown."},
+        {"gpu_busy_seconds", "Time in which GPUs worked for ended runs."},
         {"joules", "An estimate of the energy of ended runs."},
-        {"overflows", "Ended runs that had to share CPUs for want of room."},
+        {"overflows", "Ended runs that had to share CPUs because the node was full."},
         {"windows", "Benchmark windows that have ended."},
         {"window_seconds", "Time that benchmark windows had the node."}}) {
     out.single(fmt::format("{}_total", name), help, sums[name]);
@@ -78,7 +78,7 @@ void addGauges(Exposition& out, const Health& health, const std::vector<Grant>& 
     if (score.value.is_number()) out.sample("name", name, score.value);
     if (score.value.is_boolean()) out.sample("name", name, score.value == true ? 1 : 0);
   }
-  out.single("metrics_time_seconds", "When these were read, since 1970.",
+  out.single("metrics_time_seconds", "When these metrics were read, in seconds since 1970.",
              std::floor(toSeconds(now().since_epoch)));
 }
 
@@ -87,22 +87,23 @@ void addLiveJobs(Exposition& out, const Strings& labels, const std::map<Strings,
   for (const auto& [name, field, help] :
        {std::tuple<const char*, Field, const char*>{"jobs", &LiveSums::jobs,
                                                     "Jobs that have started and not ended."},
-        {"granted_cpus", &LiveSums::granted_cpus, "CPUs granted to them."},
+        {"granted_cpus", &LiveSums::granted_cpus, "CPUs granted to running jobs."},
         {"used_cpus", &LiveSums::used_cpus,
-         "CPUs that they used, on average since the reading before."},
+         "CPUs that running jobs used, on average since the last reading."},
         {"jobs_waiting_for_cpu", &LiveSums::jobs_waiting_for_cpu,
-         "Those that waited for a CPU, on average since the reading before."},
-        {"cpu_seconds", &LiveSums::cpu_seconds, "CPU time that they have used so far."},
-        {"memory_bytes", &LiveSums::memory_bytes, "Their memory, without page cache."},
+         "Running jobs that waited for a CPU, on average since the last reading."},
+        {"cpu_seconds", &LiveSums::cpu_seconds, "CPU time that running jobs have used so far."},
+        {"memory_bytes", &LiveSums::memory_bytes, "Memory of running jobs, without page cache."},
         {"requested_memory_bytes", &LiveSums::requested_memory_bytes,
-         "The memory that they asked for."},
-        {"score", &LiveSums::score, "The score of their CPUs."},
-        {"gpus", &LiveSums::gpus, "Their GPUs, each counted once."},
-        {"unmeasured_gpus", &LiveSums::unmeasured_gpus, "Those whose busy time is not known."},
+         "Memory that running jobs asked for."},
+        {"score", &LiveSums::score, "The score of running jobs' CPUs."},
+        {"gpus", &LiveSums::gpus, "GPUs of running jobs, each counted once."},
+        {"unmeasured_gpus", &LiveSums::unmeasured_gpus,
+         "GPUs of running jobs whose busy time is unknown."},
         {"busy_gpus", &LiveSums::busy_gpus,
-         "Those that worked for them, on average since each job's start."},
+         "Busy GPUs of running jobs, on average since each job's start."},
         {"gpu_idle_seconds", &LiveSums::gpu_idle_seconds,
-         "The longest that one of those has now been idle."}}) {
+         "The longest time for which a running job's GPU has now been idle."}}) {
     out.family(fmt::format("running_{}", name), help);
     for (const auto& [values, sum] : sums) {
       if (sum.*field) out.sample(labels, values, *rounded(sum.*field, 1e6));
@@ -122,7 +123,8 @@ RUNSLOT_JSON_DEFINE(LastReading, ledger, used_cpu_seconds, jobs, node, checked_s
 
 void addUsage(Exposition& out, const Config& config, const std::vector<Grant>& grants) {
   const Path file = config.ledger.file.parent_path() / "metrics.json";
-  // Only root can read the runs. For others these are absent, since zeros would read as a fall.
+  // Only root can read the runs. Other users get no such series, since zeros would look like a
+  // drop.
   const bool root = ::geteuid() == 0;
   LastReading reading =
       root ? readStored<LastReading>(file).value_or(LastReading{}) : LastReading{};
@@ -138,8 +140,8 @@ void addUsage(Exposition& out, const Config& config, const std::vector<Grant>& g
   const auto add_from_ledger = [&] {
     History ledger = openHistory(StateDir(config.state_dir), config.ledger);
     addCounters(out, ledger.lifetimeSums());
-    // The record of a job that a crash cut short can have less than we last saw. Prometheus would
-    // take any fall for a new start from zero.
+    // After a crash, a job's record can have less CPU time than we last saw. Prometheus would take
+    // any drop for a counter reset.
     const double floor = reading.ledger == ledger.identity() ? reading.used_cpu_seconds : 0;
     reading.ledger = ledger.identity();
     reading.used_cpu_seconds = std::max(*rounded(ledger.usedCpuSeconds(cpu_seconds), 1e6), floor);
@@ -165,9 +167,9 @@ void addUsage(Exposition& out, const Config& config, const std::vector<Grant>& g
     tell(error.what());
     readable = false;
   }
-  out.single("ledger_readable", "1 if the counters could be read.", readable ? 1 : 0);
+  out.single("ledger_readable", "1 if the ledger could be read.", readable ? 1 : 0);
   if (!root) return;
-  out.single("corrupt_ledgers", "Ledgers that were set aside, and that nobody has removed.",
+  out.single("corrupt_ledgers", "Corrupt ledgers that were set aside, and not yet removed.",
              static_cast<double>(ledgersSetAside(config.ledger.file).size()));
   attempt("keep a reading of the metrics", [&] {
     makeFolder(file.parent_path(), 0755);

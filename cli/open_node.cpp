@@ -49,7 +49,7 @@ Config openNode(const ConfigSource& source, Repair repair) {
     config = source.salvage();
   }
   shareConfig(source);
-  // Another process than the pool's maker may look at it, such as one of its jobs.
+  // A process other than the pool's creator may look at the pool, such as one of its jobs.
   if (const StateDir dir(config.state_dir);
       source.private_pool && loadNodeCpus(dir).boot != bootId())
     claimPrivatePool(dir, callersCpus(config.pool_cpus));

@@ -65,7 +65,7 @@ CommandRequest requestFrom(const RunOptions& options) {
   request.waits = options.wait;
   if (options.wait && !options.cpus) request.cpus = 1;
   if (options.wait && request.cpus != std::floor(request.cpus))
-    throw Error("--wait is for CPUs of the job's own, and a fraction shares them",
+    throw Error("--wait needs whole CPUs, since a job with a fraction owns none",
                 "ask for a whole number, or leave --wait out");
   if (options.memory) request.memory_bytes = memoryIn(*options.memory);
   if (options.user) request.command.user = userNamed(*options.user);
@@ -103,9 +103,9 @@ int runCommand(const Common& common, const RunOptions& options) {
   CommandRequest request = requestFrom(options);
   request.in_private_pool = common.source.private_pool;
   if (request.in_private_pool && options.user)
-    throw Error("the jobs of a private pool are its owner's", "leave --user out");
+    throw Error("a private pool runs jobs only as its owner", "leave --user out");
   if (!isRealRoot() && !request.in_private_pool)
-    throw Error("only root can give a command CPUs of the node's",
+    throw Error("only root can grant the node's CPUs",
                 "run it with sudo, and name yourself with --user; or divide the CPUs that you "
                 "have, with --private DIR");
   const auto load = [&] { return configOrCommand(common.source, request); };

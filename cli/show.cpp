@@ -36,7 +36,7 @@ Named findInLedgers(const Common& common, const SourceOptions& source, const std
   const auto [schedd, id] = splitGlobalId(*storedName(name));
   const Config config = source.isNode() ? openNode(common.source) : Config{};
   const StateDir dir(config.state_dir);
-  // The running ones come first, since they move to the ledger.
+  // Read the running jobs first, since they may move to the ledger meanwhile.
   std::vector<ListedRecord> running =
       source.isNode() ? runningNamed(dir, id) : std::vector<ListedRecord>{};
   const auto runs = source.isNode() ? openNodeRuns(config) : runsOfCopies(source.ledgers);
@@ -88,7 +88,7 @@ int showFromLedgers(const Common& common, const SourceOptions& source, const std
 int showFromPool(const Common& common, SourceOptions source, const std::string& name) {
   auto [schedd, id] = splitGlobalId(name);
   if (!isJobId(id)) {
-    throw Error(fmt::format("{} is no job's id", inQuotes(name)),
+    throw Error(fmt::format("{} is not a job id", inQuotes(name)),
                 "give one such as 14.0, or a GlobalJobId");
   }
   if (!source.schedd) source.schedd = schedd;

@@ -8,7 +8,7 @@ namespace runslot {
 Schedds scheddsOf(const SourceOptions& options) {
   const auto patience = parseDuration(options.timeout);
   if (!patience || *patience <= 0s) {
-    throw Error(fmt::format("--timeout {} is no duration", inQuotes(options.timeout)),
+    throw Error(fmt::format("--timeout {} is not a duration", inQuotes(options.timeout)),
                 "give one such as 90, 15m or 1h30m");
   }
   return {options.schedd, *patience};

@@ -46,7 +46,7 @@ std::vector<RunningJob> jobsOf(const StateDir& dir, const NodeState& state) {
   return jobs;
 }
 
-// The places among the jobs of those whose idle time this one borrows.
+// The indexes in `jobs` of the borrower's lenders.
 std::vector<std::size_t> lendersOf(const RunningJob& borrower,
                                    const std::vector<RunningJob>& jobs) {
   std::vector<std::size_t> lenders;
@@ -75,7 +75,7 @@ void printRecords(const std::vector<RunningJob>& jobs) {
   }
 }
 
-// From two readings a moment apart. It gives the jobs their cores, and the node's parts in cores
+// Takes two readings a moment apart. Sets each job's `cores`, and gives the node's use in cores
 // too.
 NodeTime measureUse(std::vector<RunningJob>& jobs, const CpuSet& cpus) {
   const auto reading = [](const RunningJob& each) {
@@ -144,7 +144,7 @@ std::string jobTable(const std::vector<RunningJob>& jobs, const Screen& screen) 
   return table.toString();
 }
 
-// By the letters of the map.
+// Names the jobs by their letters in the map.
 void printLoans(const std::vector<RunningJob>& jobs) {
   for (std::size_t borrower = 0; borrower < jobs.size(); ++borrower) {
     const CpuSet& borrowed = jobs[borrower].grant.borrowed;
@@ -171,7 +171,7 @@ void printUse(std::vector<RunningJob> jobs, const StateDir& dir, const CpuSet& c
   printLoans(jobs);
   if (const auto strangers = meter.findings())
     printLine(
-        screen.painted(fmt::format("\nProcesses that are no jobs are using {}", *strangers), "33"));
+        screen.painted(fmt::format("\nProcesses outside any job are using {}", *strangers), "33"));
 }
 
 // Nothing for a user who may not see them.
@@ -276,7 +276,7 @@ void printNode(const Health& health, const NodeState& state, const Site& site,
 
 void printExempt(const Config& config) {
   const Strings names = exemptContainers(config.state_dir);
-  if (!names.empty()) printLine("\nExempt, and so without a grant or a record: " + someOf(names));
+  if (!names.empty()) printLine("\nExempt, with no grant or record: " + someOf(names));
 }
 
 }  // namespace
@@ -284,10 +284,10 @@ void printExempt(const Config& config) {
 int listDependents(const Common& common) {
   Strings names;
   std::set<std::string> runs;
-  // A plain job that runs needs no more of our programs.
+  // A running plain job no longer needs our programs.
   for (const Run& run : StateDir(openNode(common.source).state_dir).loadRuns()) {
     if (run.kind == Kind::plain || run.ended()) continue;
-    names.push_back(inQuotes(run.job.name.value_or(run.id.substr(0, 12))));
+    names.push_back(inQuotes(displayName(run.id, run.job.name)));
     runs.insert(run.key);
   }
   sweepNotes();

@@ -4,7 +4,7 @@
 
 namespace runslot {
 
-// Who has called us, through sudo too.
+// The user who called us, even through sudo.
 [[nodiscard]] std::string callerName();
 
 }  // namespace runslot

@@ -36,7 +36,8 @@ Options optionsIn(const Strings& args) {
 
 ContainerState readState() { return ContainerState::parse(readAll(0, "standard input")); }
 
-// As the wrapper or `precreate` wrote it into the spec, or as one of our own processes calls it.
+// Handles a call that names its run: from a spec that the wrapper or `precreate` rewrote, or from
+// one of our own processes.
 void forRun(const std::string& stage, Options& options) {
   const StateDir dir(options["--state-dir"]);
   const LedgerPlace ledger{.file = options["--ledger"]};

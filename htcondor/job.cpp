@@ -29,7 +29,8 @@ const char* variable(const char* name) {
 
 long starterPid() {
   if (::getppid() != 0) return ::getppid();
-  // In a PID namespace of its own, only the name of the sandbox tells.
+  // In a PID namespace of its own, the job can learn its starter's pid only from the sandbox's
+  // name.
   const std::string_view scratch = variable("_CONDOR_SCRATCH_DIR");
   const auto at = scratch.rfind("/dir_");
   return at == std::string_view::npos ? 0 : std::strtol(&scratch[at + 5], nullptr, 10);
@@ -90,7 +91,8 @@ void addVariables(char* entries) {
 }
 
 [[noreturn]] void becomeJob(char** argv) {
-  // The first process of a PID namespace would ignore it. An exec takes the handler away again.
+  // The first process of a PID namespace ignores SIGTERM unless it has a handler. An exec removes
+  // the handler again.
   if (::getpid() == 1) std::signal(SIGTERM, [](int) { ::_exit(128 + SIGTERM); });
   const int supervisor = connectToSupervisor();
   std::array<char, 2 * std::size_t{PATH_MAX}> answer{};

@@ -7,8 +7,7 @@
 namespace runslot {
 
 std::string labelOf(const Record& record, std::size_t columns) {
-  std::string label =
-      printable(record.job.id.value_or(record.job.name.value_or(record.id.substr(0, 12))));
+  std::string label = printable(record.job.id.value_or(displayName(record.id, record.job.name)));
   if (shortened(label, columns) == label) return label;
   const std::size_t half = (columns - 1) / 2;
   std::size_t end = label.size() - half;

@@ -49,7 +49,7 @@ struct Managed {
 
   [[nodiscard]] int remove() const {
     const bool force = line.isOn({"force", "f"});
-    // The poststop hook does the rest. Should it fail, a forced delete or a sweep follows.
+    // The poststop hook does the rest. If the hook fails, a forced delete or a sweep follows.
     if (!force && present(dir.endedFile(note.run))) runtime.become(line.args);
     if (const auto run = loadRun()) {
       beforeRemoval(dir, *run, force);
@@ -100,7 +100,8 @@ struct Managed {
     }
     clearAffinity(0);
     const auto process = line.value({"process", "p"});
-    // An engine sends the process as it was in its own spec, without our changes.
+    // An engine builds the process for `exec` from its own copy of the spec, which lacks our
+    // changes.
     std::error_code unseen;
     const bool has_file = process && is_regular_file(symlink_status(Path(*process), unseen));
     if (!has_file) runtime.become(line.args);
@@ -154,7 +155,7 @@ void forwardCall(const CommandLine& line) {
     if (isIdleDelete(line, runtime.program())) ::_exit(0);
     runtime.become(line.args);
   }
-  // A container that another release has admitted is that release's to record.
+  // A container that another release has admitted is recorded by that release.
   if (!note->run.empty() && hasOtherFormat(note->state_dir)) note->run.clear();
   if (line.command == "delete") {
     const int status =

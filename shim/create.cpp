@@ -61,7 +61,7 @@ class Creation {
         noteRefusal(*config_, line_.id(), error);
         if (!prepareToRequeue(error)) throw;
       } else {
-        logFault(fmt::format("container {} runs without runslot: {}", line_.id().substr(0, 12),
+        logFault(fmt::format("container {} runs without runslot: {}", displayName(line_.id()),
                              error.what()));
         runtime_ = findRuntime(*config_);
         attempt("leave a container alone", [&] { leaveAlone(); });

@@ -11,8 +11,8 @@
 namespace runslot {
 namespace {
 
-// The envelope must never have less real-time bandwidth than its leaf, so it takes the new budget
-// before the runtime's call if it can, and else after it.
+// The envelope must never have less real-time bandwidth than its leaf. So the envelope takes the
+// new budget before the runtime's call if it can, and otherwise after the call.
 template <typename Call>
 int withRealTime(const Run& run, const Resources& update, Call call) {
   if (update.real_time == RealTime{}) return call();

@@ -34,7 +34,8 @@ void checkCondorPolicy(Findings& findings, const Config& config) {
           .size();
   int slots = parseNumber<int>(condorSetting("NUM_CPUS")).value_or(0);
   if (slots == 0) slots = parseNumber<int>(condorSetting("DETECTED_CPUS")).value_or(0);
-  // With none, the config has its own finding. Elastic jobs share an overcommitted node well.
+  // If no CPU is grantable, the config has its own finding. Elastic jobs share an overcommitted
+  // node well.
   if (slots > grantable && grantable > 0 && policy.placement == Placement::pinned) {
     findings.warn(
         fmt::format("HTCondor offers {} CPUs, but only {} can be granted", slots, grantable),
@@ -80,7 +81,7 @@ void checkDockerArguments(Findings& findings) {
   findings.fail(
       fmt::format("HTCondor cannot parse DOCKER_EXTRA_ARGUMENTS, so every Docker job fails: {}",
                   arguments),
-      "write its double quotes in that macro itself, around the whole value");
+      "put the double quotes around the whole value of DOCKER_EXTRA_ARGUMENTS itself");
 }
 
 // What the startd runs with can differ from its files, and the cron job may have died.
@@ -114,12 +115,13 @@ void checkMachineAd(Findings& findings) {
   } else if (const bool plain =
                  takesPlainJobs() && lookup(slot, "RunslotHealthyForPlainJobs") == false;
              plain || lookup(slot, "RunslotHealthy") != true) {
-    findings.fail(fmt::format("the machine ad keeps {} jobs away: {}", plain ? "plain" : "Docker",
-                              slot.value("RunslotReason", "")),
-                  "fix that; HTCondor's own user must be able to run runslot and read its config");
+    findings.fail(
+        fmt::format("the machine ad keeps {} jobs away: {}", plain ? "plain" : "Docker",
+                    slot.value("RunslotReason", "")),
+        "fix that cause, and check that HTCondor's own user can run runslot and read its config");
   } else if (gated.empty()) {
     findings.warn("the startd is draining or between claims, so its START was not checked",
-                  "run this again when it takes jobs");
+                  "run `runslot doctor` again when the startd takes jobs");
   } else {
     findings.pass(fmt::format("the running startd has the gate on {}",
                               counted(static_cast<double>(gated.size()), "slot")));
@@ -132,8 +134,10 @@ void checkCondor(Findings& findings, const Config& config) {
   if (!findProgram("condor_config_val")) return;
   findings.check("htcondor", [&] {
     if (!present(kCondorConfigFile)) {
-      findings.warn("HTCondor gets neither true usage nor the gate",
-                    "run `runslot setup htcondor`, then `condor_reconfig`");
+      findings.warn(
+          "HTCondor is not connected, so its jobs' ads lack runslot's usage, and its START lacks "
+          "the gate",
+          "run `runslot setup htcondor`, then `condor_reconfig`");
     } else if (!mentions(condorSetting("START"), "RunslotOpen") ||
                !mentions(condorSetting("STARTD_CRON_JOBLIST"), "RUNSLOT")) {
       findings.fail(

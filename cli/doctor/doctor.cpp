@@ -93,7 +93,7 @@ int doctor(const Common& common, const DoctorOptions& options) {
   findings.check("setup", [&] {
     for (const FileChange& change : outdatedSetup({})) {
       findings.warn(
-          fmt::format("{} is not as this release's `runslot setup` would leave it", change.file),
+          fmt::format("{} is not as this release's `runslot setup` would write it", change.file),
           fmt::format("run `runslot setup {}` again", change.file == kCondorConfigFile ? "htcondor"
                                                       : change.file.filename() == kRuntimeDropIn
                                                           ? "docker"

@@ -20,7 +20,7 @@ void checkDocker(Findings& findings) {
                                     inherited({"DOCKER_HOST", "DOCKER_API_VERSION", "HOME"}));
     const Json info = Json::parse(answer.out, nullptr, false);
     if (!lookup(info, "Runtimes").is_object())
-      return findings.warn("Docker does not answer", "start it, if this node is to use it");
+      return findings.warn("Docker does not answer", "start Docker, if this node should use it");
     const std::string name = info.value("DefaultRuntime", "");
     const std::string engine = fmt::format("Docker {}, {} driver", info.value("ServerVersion", ""),
                                            info.value("CgroupDriver", ""));

@@ -28,7 +28,7 @@ class Findings {
     } catch (const Error& error) {
       fail(error.problem(), error.remedy());
     } catch (const std::exception& error) {
-      fail(error.what(), "check the path that it names");
+      fail(error.what(), "check the path in this message");
     }
   }
 
@@ -58,7 +58,7 @@ void checkCondor(Findings& findings, const Config& config);
 void checkPlainJobs(Findings& findings, const Config& config);
 
 // Each runs a real job: a container through the wrapper, or a plain job through HTCondor's starter.
-// With `apart`, the node's own state is not touched.
+// With `apart`, the trial leaves the node's own state alone.
 void tryContainer(Findings& findings, const ConfigSource& source, bool apart);
 void tryPlainJob(Findings& findings, const ConfigSource& source, bool apart);
 

@@ -94,7 +94,7 @@ void checkStores(Findings& findings, const Config& config) {
     for (const std::string& name : missingCgroups(config.window.foreign_cgroups)) {
       findings.warn(
           fmt::format("window.foreign_cgroups names {}, which does not exist", inQuotes(name)),
-          "correct the name, unless its first job has yet to make it");
+          "correct the name, or ignore this if the first job will create that cgroup");
     }
     const Strings missing =
         missingScores(config.required_scores, loadScores(config.ledger.scores()));
@@ -114,12 +114,12 @@ void checkStores(Findings& findings, const Config& config) {
         waiting > 0 && !waitUntil(1s, [&] { return listFolder(dir.spool()).empty(); })) {
       findings.warn(fmt::format("{} cannot be written, and would not outlast a reboot",
                                 counted(static_cast<double>(waiting), "record")),
-                    "see the system log, and close what holds the ledger");
+                    "see the system log, and close any program that has locked the ledger");
     }
     for (const std::string& name : ledgersSetAside(file)) {
       findings.warn(fmt::format("a corrupt ledger was set aside as {}", name),
-                    "check its disk; if the new ledger lacks anything, try sqlite3's .recover; "
-                    "then remove it");
+                    "check the disk; if the new ledger lacks anything, try sqlite3's .recover on "
+                    "the old file; then remove the old file");
     }
   });
 }
@@ -139,7 +139,7 @@ void checkStrays(Findings& findings) {
           ownerOfCgroup(readIfPresent(fmt::format("/proc/{}/cgroup", each.pid)).value_or(""));
       if (where.container && where.container != own && !where.run &&
           !known.contains(*where.container))
-        containers.insert(where.container->substr(0, 12));
+        containers.insert(displayName(*where.container));
       if (commands[each.parent] == "condor_starter" && !each.command.starts_with("docker") &&
           each.command != "runslot") {
         jobs.insert(fmt::format("{} (pid {})", each.command, each.pid));
@@ -150,7 +150,7 @@ void checkStrays(Findings& findings) {
     };
     if (!containers.empty()) {
       findings.warn(fmt::format("containers run outside runslot, on any CPU: {}", some(containers)),
-                    "create them anew after `runslot setup docker`, `podman` or `containerd`");
+                    "create them again after `runslot setup docker`, `podman` or `containerd`");
     }
     if (takesPlainJobs()) jobs.clear();  // checkPlainJobs() can tell them from HTCondor's helpers
     if (!jobs.empty()) {

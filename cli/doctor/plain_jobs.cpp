@@ -32,9 +32,10 @@ void checkDaemons(Findings& findings, const Config& config) {
       ++unwrapped;
   }
   if (unwrapped == 0) return;
-  findings.warn(fmt::format("{} began without runslot, and may run on any CPU",
-                            counted(unwrapped, "HTCondor job")),
-                "run `condor_reconfig` if you have not; jobs that start after it get a grant");
+  findings.warn(
+      fmt::format("{} began without runslot, and may run on any CPU",
+                  counted(unwrapped, "HTCondor job")),
+      "run `condor_reconfig` if you have not yet; only jobs that start afterwards get a grant");
 }
 
 // An enforced job lies beside HTCondor's unit, and not inside it.
@@ -49,7 +50,7 @@ void checkUnitLimits(Findings& findings) {
   for (const auto line : split(shown, '\n')) {
     if (line.empty() || line.ends_with('=') || line.ends_with("=infinity")) continue;
     findings.warn(fmt::format("{} of condor.service does not bind its jobs", line),
-                  "put the unit in a slice with Slice=, and set the limit on that");
+                  "put the unit in a slice with Slice=, and set the limit on the slice");
   }
 }
 

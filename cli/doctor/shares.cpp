@@ -8,14 +8,17 @@
 namespace runslot {
 namespace {
 
-// Whether its caller could have meant CPUs by its shares, and they were read as a weight.
+// Whether the shares were read as a weight, though the caller could have meant CPUs.
 bool hasUnreadShares(const Record& record, const Config& config) {
   const Caller& caller = callerNamed(record.job.scheduler);
   const std::uint64_t shares = record.grant.shares.value_or(0);
   if (caller.shares == SharesAre::weight || caller.shares == SharesAre::any_request) return false;
-  const Policy& policy =
-      config.policyFor({record.uid, record.uid, std::string(caller.scheduler), Kind::container, 0,
-                        shares, record.job.owner, record.job.image});
+  const Policy& policy = config.policyFor({.uid = record.uid,
+                                           .gid = record.uid,
+                                           .scheduler = std::string(caller.scheduler),
+                                           .shares = shares,
+                                           .owner = record.job.owner,
+                                           .image = record.job.image});
   return requestOf(caller, {.shares = shares}, policy.shares_per_cpu).source !=
          RequestSource::shares;
 }
@@ -31,7 +34,7 @@ void checkShares(Findings& findings, const Config& config) {
       if (!record.grant.shares) return;
       ++seen;
       if (hasUnreadShares(record, config))
-        unread[*record.grant.shares] = record.job.name.value_or(record.id.substr(0, 12));
+        unread[*record.grant.shares] = displayName(record.id, record.job.name);
     };
     openHistory(dir, config.ledger).forEach({.limit = 200}, note);
     for (const Run& run : dir.loadRuns()) {

@@ -8,8 +8,8 @@
 namespace runslot {
 namespace {
 
-// The share of their time by which others delayed recent jobs, once there are ten CPU-minutes to
-// judge by.
+// The share of recent jobs' time that they lost to other processes, once there are ten CPU-minutes
+// to judge by.
 Figure recentLoss(const Config& config) {
   double lost = 0;
   double owned = 0;
@@ -22,7 +22,7 @@ Figure recentLoss(const Config& config) {
   return owned >= 600 ? Figure(lost / owned) : std::nullopt;
 }
 
-// Logins come and go, so their slice stands for them.
+// Logins come and go, so we suggest their slice instead.
 Strings entriesFor(const Strangers& strangers, const Config& config) {
   Strings entries;
   for (const Strangers::Busy& each : strangers.busiest) {
@@ -47,7 +47,8 @@ void checkEntries(Findings& findings, const Config& config) {
                     entry->refusal ? *entry->refusal : *entry->failure);
     } else if (ConfinedCpuset::at(root, cgroupPathOf(root, name)).incarnation() == 0) {
       findings.warn(fmt::format("confine_cgroups names {}, which does not exist", inQuotes(name)),
-                    "give its whole path, as `systemd-cgls` shows it, unless it is yet to be made");
+                    "give its whole path, as `systemd-cgls` shows it, or ignore this if the cgroup "
+                    "will be created later");
     }
   }
 }
@@ -63,11 +64,11 @@ void checkStrangers(Findings& findings, const Config& config) {
     if (!runs.empty()) std::this_thread::sleep_for(500ms);
     const auto strangers = meter.findings();
     const Strings entries = strangers ? entriesFor(*strangers, config) : Strings{};
-    // A node without a spare CPU leaves a confined cgroup all of them.
+    // Without a spare CPU, a confined cgroup keeps all CPUs whenever the node is full.
     const std::string reserve =
         config.reserved_cpus.empty() ? R"(, and leave them a CPU with "reserved_cpus")" : "";
     if (strangers && strangers->cores >= 0.25 && !entries.empty()) {
-      findings.warn(fmt::format("processes that are no jobs are using {}", *strangers),
+      findings.warn(fmt::format("processes outside any job are using {}", *strangers),
                     fmt::format("add {} to \"confine_cgroups\"{}", dump(entries), reserve));
     } else if (const Figure loss = recentLoss(config); loss >= 0.05) {
       findings.warn(

@@ -10,7 +10,7 @@
 namespace runslot {
 namespace {
 
-// The job wrapper is static, and so is all the root file system that the container needs.
+// The job wrapper is a static program, so the container's root file system needs nothing else.
 Json trialSpec() {
   const Json program{{"destination", "/program"},
                      {"type", "bind"},
@@ -26,8 +26,8 @@ Json trialSpec() {
   return spec;
 }
 
-// A folder with a config for one job, which is always recorded, whatever the rules say, and never
-// in the node's ledger.
+// A folder with a config for one trial job. The job is always recorded, whatever the rules say, and
+// never in the node's ledger.
 class Trial {
  public:
   Trial(const ConfigSource& source, bool apart)
@@ -140,7 +140,7 @@ void tryPlainJob(Findings& findings, const ConfigSource& source, bool apart) {
   if (result.out.find("runslot-hook") == std::string::npos) {
     const auto log = split(trim(result.err), '\n');
     throw Error("HTCondor's starter did not run a trial job",
-                fmt::format("see the system log; the starter's own ends with: {}",
+                fmt::format("see the system log; the starter's own log ends with: {}",
                             fmt::join(log.end() - std::min<std::ptrdiff_t>(std::ssize(log), 4),
                                       log.end(), " ")));
   }

@@ -66,7 +66,7 @@ void addJob(LiveSums& sums, const LiveJob& job) {
 RUNSLOT_JSON_DEFINE(JobReading, wall_seconds, cpu_seconds, waiting_seconds);
 
 std::map<Strings, LiveSums> sumLiveJobs(const std::vector<LiveJob>& jobs, const Strings& labels) {
-  // An idle node reads as zeros, and not as one that is missing.
+  // An idle node gives zeros, so that it does not look like a missing node.
   if (jobs.empty()) return {{Strings(labels.size()), {0, 0, 0, 0, 0, 0, 0, {}, 0, 0, 0}}};
   std::map<Strings, double> cpus;
   for (const LiveJob& job : jobs) cpus[labelValuesOf(job, labels)] += job.granted_cpus.value_or(0);

@@ -30,7 +30,7 @@ struct LiveJob {
 
 struct LiveSums {
   Figure jobs, granted_cpus, cpu_seconds, memory_bytes, requested_memory_bytes;
-  // Averages since the readings before.
+  // Averages since each job's previous reading.
   Figure used_cpus, jobs_waiting_for_cpu;
   Figure score;
   Figure gpus = 0, unmeasured_gpus = 0;  // a GPU that jobs share is divided among them
@@ -38,12 +38,13 @@ struct LiveSums {
   Figure gpu_idle_seconds = 0;  // the longest
 };
 
-// On one node a label has at most this many values of jobs' own. The other jobs share kOtherLabel.
+// On one node, at most this many label values get their own series. The other jobs are summed under
+// kOtherLabel.
 inline constexpr std::size_t kMostLabelValues = 20;
 inline constexpr std::string_view kOtherLabel = "(other)";
 
-// By the values of `labels`, which are "owner" and "group" in any order. The values that hold the
-// most CPUs are kept.
+// Sums the jobs for each value of `labels`, which are "owner" and "group" in any order. The values
+// with the most CPUs are kept.
 [[nodiscard]] std::map<Strings, LiveSums> sumLiveJobs(const std::vector<LiveJob>& jobs,
                                                       const Strings& labels);
 

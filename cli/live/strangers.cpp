@@ -63,8 +63,8 @@ StrangerMeter::Reading StrangerMeter::read() const {
   return reading;
 }
 
-// A weight acts only among siblings, so it is that of the level at which the cgroup's path leaves a
-// job's.
+// Weights act only among siblings, so the weight that counts is at the level where this cgroup's
+// path branches off from a job's.
 bool StrangerMeter::givesWay(const Path& name) const {
   return std::all_of(runs_.begin(), runs_.end(), [&](const Run& run) {
     if (run.grant.own.empty()) return true;

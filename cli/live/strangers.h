@@ -4,7 +4,7 @@
 
 namespace runslot {
 
-// What is no job, and delays jobs on the CPUs that they own.
+// The processes outside any job that delay jobs on their own CPUs.
 struct Strangers {
   struct Busy {
     std::string cgroup;
@@ -18,12 +18,12 @@ struct Strangers {
   [[nodiscard]] std::string toString() const;
 };
 
-// Measures them from its construction on. It needs root.
+// Measures strangers from its construction on. It needs root.
 class StrangerMeter {
  public:
   explicit StrangerMeter(std::vector<Run> runs);
 
-  // Nothing if they took less than a tenth of a CPU.
+  // Gives nullopt if strangers took less than a tenth of a CPU.
   [[nodiscard]] std::optional<Strangers> findings() const;
 
  private:

@@ -27,7 +27,8 @@ void requirePlainJobsArePossible() {
     throw Error(obstacle->problem(), fmt::format("{}, {}", obstacle->remedy(), otherwise));
 }
 
-// Once our file is there, it hides the site's own starter and procd, and so has to remember them.
+// Once our file is installed, it hides the site's own STARTER and PROCD, and so has to remember
+// them.
 StartdSetup withSitesValues(const SetupRequest& request, StartdSetup setup,
                             const StartdSetup& earlier) {
   const bool can_ask = request.root == "/" && findProgram("condor_config_val");
@@ -58,7 +59,9 @@ SetupPlan planCondor(const SetupRequest& request) {
   SetupPlan plan =
       planStartd(request, withSitesValues(request, setup, earlier.value_or(StartdSetup{})));
   if (!earlier || !earlier->all_jobs)
-    plan.advice.emplace_back("The procd gives up its perf counter when HTCondor next starts.");
+    plan.advice.emplace_back(
+        "Restart HTCondor when the node is next empty. Until then, condor_procd keeps a perf "
+        "counter open.");
   return plan;
 }
 

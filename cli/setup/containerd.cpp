@@ -69,7 +69,7 @@ std::optional<Error> lostRuntime(const SetupRequest& request, const ContainerdCo
         fmt::format("containerd's default runtime {} does not call runc, so runslot cannot "
                     "pass pods on to it",
                     inQuotes(name)),
-        "give runslot only the pods that may do without it, by the RuntimeClass");
+        "use the RuntimeClass instead, and only for pods that do not need that runtime");
   }
   const ConfigSource source{request.place(request.config_file), false, request.root != "/"};
   const Path ours = source.salvage().runtime;
@@ -93,7 +93,7 @@ SetupPlan planRemoval(const SetupRequest& request) {
           [&] { by_hand = readConfig(request, Ours::left_out).program("runslot"); });
   if (by_hand) {
     throw Error("containerd's config has a runtime runslot that `setup` has not marked as its own",
-                "take it out by hand, and out of default_runtime_name");
+                "remove that runtime by hand, also from default_runtime_name");
   }
   return plan;
 }

@@ -94,7 +94,7 @@ void ContainerdConfig::import(const ContainerdConfig& other) {
 
 int ContainerdConfig::version() const {
   if (const Json& given = lookup(settings_, "version"); given.is_number_integer()) return given;
-  // An imported file need not say. Version 2 is the one that every containerd from 1.3 on reads.
+  // An imported file need not give a version. Every containerd from 1.3 on reads version 2.
   for (const int each : {3, 2}) {
     if (lookup(settings_, "plugins").contains(kPlugins.at(static_cast<std::size_t>(each - 1))))
       return each;
@@ -110,7 +110,7 @@ Strings ContainerdConfig::imports() const {
   const Json& list = lookup(settings_, "imports");
   if (!list.is_null() &&
       (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_string))))
-    throw Error(fmt::format("{}: imports is no list of files", name_),
+    throw Error(fmt::format("{}: imports is not a list of files", name_),
                 "correct it, and run this again");
   return list.is_null() ? Strings{} : list.get<Strings>();
 }
@@ -147,7 +147,7 @@ bool ContainerdConfig::has(const RuntimeEntry& entry) const {
 
 Json ContainerdConfig::additions(const RuntimeEntry& entry) const {
   const Json& runtimes = lookup(runtimes_, "runtimes");
-  // A pod is to get all that it would get from the default, and above all its cgroup driver.
+  // A pod must get everything that the default runtime would give it, above all its cgroup driver.
   Json ours = lookup(runtimes, program(defaultRuntime()) ? defaultRuntime() : "runc");
   ours["runtime_type"] = kRuncType;
   ours["options"]["BinaryName"] = entry.program;
@@ -177,7 +177,7 @@ std::optional<std::string> ContainerdConfig::withDefaultLine() const {
     return text.insert(startOfLine(text, old->source().begin.line),
                        std::string(kDefaultLine) += kSetAside);
   }
-  // A table that has no header is said to begin at the first one below it.
+  // For a table without a header, toml++ gives the position of its first subtable.
   const std::size_t line = table.node()->source().begin.line;
   std::string_view header = std::string_view(text_).substr(startOfLine(text, line));
   if (!trim(takeUntil(header, ']')).ends_with("containerd")) return std::nullopt;

@@ -14,7 +14,7 @@ struct RuntimeEntry {
 
 class ContainerdConfig {
  public:
-  // Throws if the text is no TOML. `name` is for messages.
+  // Throws if the text is not TOML. `name` is for messages.
   ContainerdConfig(std::string text, Path name);
 
   // Takes in the runtimes of a file that it imports.
@@ -27,7 +27,8 @@ class ContainerdConfig {
   // Throws if the plugin that a kubelet talks to is off, or would not read its settings.
   void requireCri() const;
   [[nodiscard]] std::string defaultRuntime() const;
-  // What a runtime executes in runc's place. Nothing for one of another type, such as Kata.
+  // The program that this runtime executes as runc. Gives nullopt for other types of runtime, such
+  // as Kata.
   [[nodiscard]] std::optional<std::string> program(const std::string& runtime) const;
   [[nodiscard]] bool has(const RuntimeEntry& entry) const;
 
@@ -36,9 +37,10 @@ class ContainerdConfig {
 
   struct Edited {
     std::string kept;   // the old text, with the default runtime set in it if its table is there
-    std::string added;  // to follow it
+    std::string added;  // the text to append to `kept`
   };
-  // Nothing unless the result reads as the old settings and ours, and no others.
+  // The config with our runtime added. Gives nullopt unless the result parses as exactly the old
+  // settings plus ours.
   [[nodiscard]] std::optional<Edited> with(const RuntimeEntry& entry, bool may_edit_lines) const;
 
  private:
@@ -50,15 +52,15 @@ class ContainerdConfig {
   Path name_;
   Json settings_;
   Json runtimes_;                   // the plugin's table "containerd", with what imported files add
-  Json imported_ = Json::object();  // that part alone
+  Json imported_ = Json::object();  // only what imported files add
   std::optional<Path> imported_from_;
 };
 
-// Between the two comments by which withoutRunslot() finds it.
+// Wraps the text in the two comments by which withoutRunslot() finds it.
 [[nodiscard]] std::string marked(const std::string& text);
-// The text as it was before our edits, but for lines that the admin's own have come to need.
+// The text as it was before our edits, except for lines that the admin's later settings depend on.
 [[nodiscard]] std::string withoutRunslot(std::string text);
-// Whether there was no file before them.
+// Whether the file did not exist before our edits.
 [[nodiscard]] bool isWhollyOurs(const std::string& text);
 
 }  // namespace runslot

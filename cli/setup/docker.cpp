@@ -25,7 +25,7 @@ Daemon readDaemon(const SetupRequest& request) {
   const Json& name = lookup(checked, "default-runtime");
   if (!checked.is_object() || !(runtimes.is_null() || runtimes.is_object()) ||
       !(name.is_null() || name.is_string())) {
-    throw Error(fmt::format("{} is not as Docker wants it", request.place(kDaemonFile)),
+    throw Error(fmt::format("{} is not a valid Docker config", request.place(kDaemonFile)),
                 R"(make it an object, with "runtimes" an object and "default-runtime" a name)");
   }
   return Daemon::parse(text);
@@ -98,7 +98,7 @@ class Memo {
   explicit Memo(const SetupRequest& request)
       : request_(request), stored_(readStored(request.place(kMemoFile)).value_or(Json::object())) {}
 
-  // The first "before" holds while the admin has changed nothing in between.
+  // The memo keeps its first "before", as long as the admin has changed nothing in between.
   FileChange noted(const Path& file, const std::string& text) {
     if (request_.read(file) != text)
       stored_[file] = {{"before", untouched(file) ? before(file) : request_.read(file)},
@@ -156,7 +156,8 @@ std::optional<std::string> programInChain(const Daemon& daemon, const Json& earl
   return remains ? programToChain(daemon, earlier.get<std::string>()) : std::nullopt;
 }
 
-// It goes in a file of our own, which configuration management does not write over.
+// The chained runtime goes in a drop-in of our own, which configuration management does not
+// overwrite.
 SetupPlan planChain(const SetupRequest& request, const Daemon& daemon, const Json& earlier) {
   const auto program = programInChain(daemon, earlier);
   const Path drop_in = runtimeDropIn(request);
@@ -166,7 +167,7 @@ SetupPlan planChain(const SetupRequest& request, const Daemon& daemon, const Jso
     return known && !drop_in.empty() ? SetupPlan{{{drop_in, std::nullopt}}} : SetupPlan{};
   const std::string admins = configuredRuntime(request, false);
   if (admins != *program && Path(admins).filename() != "runc") {
-    // An admin who names another runtime afterwards means it.
+    // A "runtime" that the admin has set since `setup` wins over the chained one.
     if (defaultRuntimeOf(daemon) == kRuntimeName) return {{{drop_in, std::nullopt}}};
     throw Error(fmt::format("Docker's default runtime is {}, but runslot's config names {}",
                             *program, admins),
@@ -174,9 +175,9 @@ SetupPlan planChain(const SetupRequest& request, const Daemon& daemon, const Jso
   }
   if (drop_in.empty()) {
     if (admins == *program) return {};
-    throw Error(
-        fmt::format("{} can have no drop-in to keep {} in use", request.config_file, *program),
-        "give it a name that ends in .json");
+    throw Error(fmt::format("{} cannot have drop-ins, and runslot needs one to keep {} in use",
+                            request.config_file, *program),
+                "give it a name that ends in .json");
   }
   const std::string text = fmt::format(
       "// Written by `runslot setup docker`: this was Docker's default runtime.\n{{\"runtime\": "

@@ -19,7 +19,7 @@ struct SetupRequest {
   Path config_file;  // as the node will see it, like every path here
   bool undo = false;
   bool htcondor_only = false;
-  std::optional<bool> as_default;  // for containerd; absent keeps what it has
+  std::optional<bool> as_default;  // for containerd; absent keeps the earlier choice
   std::optional<bool> all_jobs;    // absent keeps what an earlier `setup` chose
 
   [[nodiscard]] Path place(const Path& file) const { return root / file.relative_path(); }
@@ -42,7 +42,7 @@ struct FileChange {
 
 struct SetupPlan {
   std::vector<FileChange> changes;  // in an order that is safe to stop in
-  std::string how_to_apply;         // said only if there are any
+  std::string how_to_apply;         // printed only if there are changes
   Strings advice;
 };
 
@@ -59,7 +59,7 @@ struct SetupPlan {
 // What `planDocker` and `planContainerd` add to a file, for configuration management.
 [[nodiscard]] std::string containerdFragment(const SetupRequest& request);
 [[nodiscard]] std::string dockerFragment(const SetupRequest& request);
-// What containerd's config makes of its runtime "runslot". Nothing if it has none.
+// The runtime "runslot" in containerd's config, if there is one.
 [[nodiscard]] std::optional<RuntimeEntry> containerdRuntime(const SetupRequest& request);
 [[nodiscard]] bool dockerUsesUsOnRequestOnly(const SetupRequest& request);
 

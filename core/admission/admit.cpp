@@ -33,7 +33,7 @@ Admission awaitAdmission(const Config& config, const StateDir& dir, Run& run, If
     }
   } catch (const std::exception& error) {
     if (!isNodesFault(error, run)) throw;
-    // The health of the node shows jobs of another format by itself, until they have ended.
+    // No mark is needed for jobs of another format: checkHealth() sees them until they have ended.
     if (!hasOtherFormat(dir.root())) markFaulty(dir, run.kind, error.what());
     throw NodeFault(error.what());
   }
@@ -55,7 +55,8 @@ bool enterNode(const Config& config, Run& run, IfNoRoom if_no_room,
     attempt("clear the fault", [&] { removeFile(mark); });
   logDecision(fmt::format("{}{}{}; run {}", run, run.enforced() ? " gets " : " would get ",
                           describeGrant(run), run.key));
-  // One job in 256 also looks for what leaves no sign, such as the notes of exempt containers.
+  // One job in 256 also sweeps for leftovers that give no sign, such as the notes of exempt
+  // containers.
   if (admission == Admission::admitted_needs_sweep || run.key.ends_with("00") || hasLeftovers(dir))
     sweep(dir, config.ledger);
   return true;
@@ -84,7 +85,7 @@ void markFaulty(const StateDir& dir, Kind kind, std::string_view why) {
 
 void noteRefusal(const Config& config, std::string_view id, const std::exception& error) {
   const auto* refusal = dynamic_cast<const Refusal*>(&error);
-  const std::string line = fmt::format("refused job {}: {}", id.substr(0, 12), error.what());
+  const std::string line = fmt::format("refused job {}: {}", displayName(id), error.what());
   (refusal != nullptr ? logDecision : logFault)(line);
   if (!isRealRoot()) return;
   attempt("count a refusal", [&] {

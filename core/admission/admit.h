@@ -13,17 +13,18 @@ struct NodeFault : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The way in for every kind of job. It repairs what would be in the way, waits if the job has to,
-// admits it, and calls `pass_on`, which puts the grant to use. If anything throws, nothing stays
-// allocated, and a fault of the node's own marks the node as faulty and is thrown as a NodeFault.
+// The way in for every kind of job. Repairs any damage in the way, waits if the job has to, admits
+// the job, and calls `pass_on` to put the grant to use. If anything throws, nothing stays
+// allocated. A failure that is the node's fault also marks the node as faulty, and is thrown as a
+// NodeFault.
 Run admit(const Config& config, Run planned, const std::function<void(const Run&)>& pass_on);
 
-// The same, but it gives nothing if the node is closed, or the job would get no CPUs of its own.
+// As admit(), but gives nullopt if the node is closed, or the job would get no CPUs of its own.
 [[nodiscard]] std::optional<Run> admitIfRoom(const Config& config, Run planned,
                                              const std::function<void(const Run&)>& pass_on);
 
-// Closes the scheduler's gate to a kind of job for a while, after one has failed as the next would.
-// Never throws.
+// Closes the scheduler's gate to a kind of job for a while, after a failure that the next job would
+// meet too. Never throws.
 void markFaulty(const StateDir& dir, Kind kind, std::string_view why);
 
 // Logs and counts a job that we turned away. Never throws.

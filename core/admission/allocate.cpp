@@ -33,7 +33,7 @@ Admission findRoom(NodeChange& node, Run& run, IfNoRoom if_no_room) {
   bool needs_sweep = dropDeadGrants(node, Scrutiny::pid_exists);
   Run placed = run;
   NodeState state = withRun(node.state, placed, node.site());
-  // Before it goes without CPUs, make sure that their owners are really alive.
+  // Before the job goes without CPUs, make sure that their owners are really alive.
   const std::size_t others = node.state.grants.size();
   if (placed.grant.overflow && dropDeadGrants(node, Scrutiny::owners_only)) needs_sweep = true;
   if (node.state.grants.size() < others) {
@@ -95,7 +95,8 @@ Admission allocate(const Config& config, Run& run, IfNoRoom if_no_room) {
     if (run.enforced()) node->requireVacated(run.grant.own);
     dir.saveRun(run);
     prepare(dir, run);
-    // Others need not queue behind our wait for systemd. But they may move us meanwhile.
+    // Unlock, so that others need not queue behind our wait for systemd. They may move this job
+    // meanwhile.
     node.reset();
     activateEnvelope(run.envelope, firstLimits(run));
     if (run.enforced() && run.envelope.underSystemd()) {

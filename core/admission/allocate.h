@@ -7,7 +7,7 @@ namespace runslot {
 
 enum class Admission {
   admitted,
-  admitted_needs_sweep,  // on the way, it found what a crash has left
+  admitted_needs_sweep,  // admitted, and found damage that a crash has left
   must_wait,             // the node is closed or full, and this job waits before its admission
 };
 

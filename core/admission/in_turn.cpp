@@ -11,8 +11,8 @@
 namespace runslot {
 namespace {
 
-// The first waiter reads the node's files in each short period. In each long one it also looks for
-// what changes none of them, such as a crash or a new config.
+// The first waiter reads the node's files once in each short period. In each long period it also
+// looks for events that change no file, such as a crash or a new config.
 constexpr Nanos kShortWaitersPeriod = 50ms;
 constexpr Nanos kLongWaitersPeriod = 2s;
 
@@ -25,9 +25,9 @@ void requireCouldOwn(const Run& run, const Site& site) {
   const Grant alone = grantAmong({}, run, site);
   if (alone.wanted == Placement::shared || alone.isBackfill()) {
     throw Refusal("ask",
-                  fmt::format("--wait is for CPUs of the job's own, and its placement is {}",
+                  fmt::format("--wait needs a job that owns CPUs, but its placement is {}",
                               nameOf(alone.wanted)),
-                  "leave --wait out, or have the job pinned or elastic");
+                  "leave --wait out, or set the placement to pinned or elastic");
   }
   if (alone.own.empty() || alone.granted_milli < alone.asked_milli) {
     throw Refusal(
@@ -65,7 +65,8 @@ std::optional<std::string> whyNotYet(const Config& config, const Run& run, bool 
   return "too few CPUs are free";
 }
 
-// Nobody else may come to notice that a job has died with its supervisor, or a window's holder.
+// If a job dies with its supervisor, or a window's holder dies, the waiters may be the only ones to
+// notice.
 void repairForWaiters(const Config& config) {
   const StateDir dir(config.state_dir);
   const NodeState node = dir.loadNode().value_or(NodeState{});
@@ -79,13 +80,13 @@ void repairForWaiters(const Config& config) {
   refreshScoreGate(config);
 }
 
-// It differs whenever the grants or the gate do.
+// Changes whenever the grants or the gate do.
 std::string nodeVersion(const StateDir& dir) {
   return fmt::format("{} {} {}", present(dir.windowsFile()), present(dir.gateFile()),
                      readIfPresent(dir.nodeFile()).value_or(""));
 }
 
-// Or until the long period has passed.
+// Also returns once the long period has passed.
 void awaitOtherVersion(const StateDir& dir, const std::string& version) {
   for (Nanos waited{}; waited < kLongWaitersPeriod; waited += kShortWaitersPeriod) {
     std::this_thread::sleep_for(kShortWaitersPeriod);

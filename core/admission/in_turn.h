@@ -9,12 +9,12 @@ namespace runslot {
 struct WaitingJob {
   std::function<Config()> load_again;
   std::function<Run(const Config&)> plan;
-  std::function<void(const std::string&)> on_wait;  // is told why, once
+  std::function<void(const std::string&)> on_wait;  // is called once, with the reason
 };
 
-// As admit(), but only when those who came before have gone in, the node is open, and the job can
-// have all of its CPUs. Until then it has no run and no grant. Throws a Refusal if it could never
-// have them.
+// As admit(), but waits until all earlier waiters are admitted, the node is open, and the job can
+// have all of its CPUs. Until then the job has no run and no grant. Throws a Refusal if it could
+// never have those CPUs.
 Run admitInTurn(Config config, const WaitingJob& job,
                 const std::function<void(const Run&)>& pass_on);
 

@@ -5,13 +5,13 @@
 namespace runslot {
 namespace {
 
-// Docker turns the C library's usual words for these into exit codes 126 and 127, which would blame
-// the job's command.
+// Docker turns the C library's usual text for these errors into exit codes 126 and 127, which would
+// blame the job's command.
 std::string describeErrno(int error) {
   switch (error) {
     case ENOENT: return "it does not exist";
     case EACCES: return "access is not allowed";
-    case ENOTDIR: return "part of the path is no folder";
+    case ENOTDIR: return "part of the path is not a folder";
     case EISDIR: return "it is a folder";
     case ELOOP: return "it is a symbolic link";
     default: return std::generic_category().message(error);

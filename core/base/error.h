@@ -29,7 +29,7 @@ struct Refusal : Error {
   std::string_view reason;
 };
 
-// A helper or a lock that we have stopped waiting for.
+// We gave up waiting for a helper or a lock.
 struct Timeout : Error {
   using Error::Error;
 };

@@ -49,8 +49,9 @@ void requireTrustedStep(const Path& step, const struct stat& status, bool ancest
   }
 }
 
-// A user who is not root has no say in what lies above a folder of their own, such as HTCondor's
-// EXECUTE. This is the nearest such folder that is closed to others, or else the nearest.
+// A user who is not root cannot control what lies above their own folder, such as HTCondor's
+// EXECUTE. This gives the nearest folder of theirs that is closed to others, or else their nearest
+// folder.
 Path ownFolderOn(const Path& path) {
   Path nearest;
   for (Path at = path; ::geteuid() != 0 && at.has_relative_path(); at = at.parent_path()) {

@@ -25,7 +25,8 @@ void writeAll(int fd, std::string_view text, const Path& name);
 [[nodiscard]] std::string readFile(const Path& file, int flags = 0,
                                    std::size_t limit = kLargestFile);
 
-// Nothing if the file is gone, or goes while we read it, as those of cgroups and processes do.
+// Gives nullopt if the file is missing or vanishes during the read, as the files of cgroups and
+// processes do.
 [[nodiscard]] std::optional<std::string> readIfPresent(const Path& file);
 
 // One write to an existing kernel file.
@@ -67,7 +68,8 @@ enum class Entries { all, folders };
 // Throws unless a new file of this size could be written at or below `path`.
 void requireSpace(Path path, std::uint64_t bytes);
 
-// Throws unless only root (or the caller) can change `path`, or as much of it as exists.
+// Throws unless only root (or the caller) can change `path`. For a missing path, checks the
+// ancestors that exist.
 void requireTrusted(const Path& path, std::string_view what);
 
 }  // namespace runslot

@@ -7,7 +7,7 @@ namespace runslot {
 namespace {
 
 // The library parses any depth, but copies and prints by recursion, and a value of two bytes takes
-// dozens in memory. So both are counted before it sees the text.
+// dozens in memory. So depth and values are counted before the library sees the text.
 void requireModestShape(std::string_view text, const Path& name) {
   int depth = 0;
   std::size_t values = 0;
@@ -34,8 +34,8 @@ void requireModestShape(std::string_view text, const Path& name) {
   }
 }
 
-// The library does not say where it is. So this finds the first line by whose end `holds` is true
-// of the text so far.
+// The library gives no line numbers. So this finds the first line such that `holds` is true of the
+// text up to there.
 std::size_t firstLineWhere(std::string_view text,
                            const std::function<bool(std::string_view)>& holds) {
   std::vector<std::size_t> ends;
@@ -46,7 +46,7 @@ std::size_t firstLineWhere(std::string_view text,
   return static_cast<std::size_t>(found - ends.begin()) + 1;
 }
 
-// Throws for a fault of syntax only if it is `strict`. Notes the first key that is repeated.
+// Throws for a syntax error only if `strict`. Notes the first key that is repeated.
 Json parseNotingRepeats(std::string_view text, bool strict, std::optional<std::string>& repeated) {
   std::vector<std::set<std::string>> keys;
   const auto check = [&](int, Json::parse_event_t event, Json& parsed) {

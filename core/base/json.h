@@ -40,7 +40,7 @@ void dropNulls(Json& object);
 
 // The same for a path such as "cpu.seconds", as the record's fields and the config's keys have.
 [[nodiscard]] const Json& valueAt(const Json& root, std::string_view path);
-// Tells a missing value, for which it gives nullptr, from one that is null.
+// Gives nullptr for a missing value, which tells it apart from a null.
 [[nodiscard]] const Json* findAt(const Json& root, std::string_view path, char separator = '.');
 // Makes the value, and the objects around it, if need be.
 [[nodiscard]] Json& placeAt(Json& root, std::string_view path);
@@ -51,11 +51,11 @@ template <typename T>
   return value.is_null() ? std::nullopt : std::optional<T>(value.get<T>());
 }
 
-// An object that we wrote: nothing if it is damaged.
+// Parses an object that we wrote. Gives nullopt if it is damaged.
 template <typename T = Json>
 [[nodiscard]] std::optional<T> parseStored(std::string_view text) {
   try {
-    // The parser takes long to word an error, and most files that we try are missing.
+    // The parser is slow to build an error message, and most files that we try are missing.
     const Json json = text.empty() ? Json() : Json::parse(text, nullptr, false);
     return json.is_object() ? std::make_optional(json.get<T>()) : std::nullopt;
   } catch (const Json::exception&) {
@@ -128,7 +128,7 @@ struct adl_serializer<runslot::CpuSet> {
   }                                                                                   \
   static_assert(true)
 
-// The same with its nulls, for what users read.
+// The same, but keeps the nulls. For JSON that users read.
 #define RUNSLOT_JSON_PUT_ALWAYS(member) out[#member] = from.member;
 #define RUNSLOT_JSON_DEFINE_WITH_NULLS(Type, ...)                                     \
   void to_json(Json& out, const Type& from) {                                         \

@@ -33,7 +33,7 @@ class Imported {
   Function* function_ = nullptr;
 };
 
-// Gives the name to such a function, with the type that the library's header declares.
+// Declares `name` as an imported function, with the type from the library's header.
 #define RUNSLOT_IMPORT(library, name) constinit Imported<decltype(::name)> name(library, #name)
 
 }  // namespace runslot

@@ -12,8 +12,8 @@
 namespace runslot {
 namespace {
 
-// Interrupts a blocking call in each period. Sleeping in the kernel's queue, unlike polling, hands
-// the lock on at once. Leaves the signal as the caller of this program set it.
+// Interrupts a blocking call once in each period. Sleeping in the kernel's queue, unlike polling,
+// hands the lock on at once. Restores the signal's handling afterwards.
 class Ticker {
  public:
   explicit Ticker(Nanos period) {
@@ -46,7 +46,8 @@ template <typename Attempt>
 void acquire(const Path& file, Nanos patience, Attempt attempt) {
   if (attempt(false) == 0) return;
   const Nanos deadline = uptime() + patience;
-  // Rarely, since each tick costs a waiter its place. But one ahead of it may have been frozen.
+  // Tick rarely, since each tick costs a waiter its place in the queue. But tick, since a waiter
+  // ahead may have been frozen.
   const Ticker ticker(std::clamp<Nanos>(patience, 1ms, 1s));
   while (attempt(true) != 0) {
     if (errno != EINTR) throwErrno("lock", file);

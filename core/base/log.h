@@ -24,7 +24,7 @@ std::optional<std::string> failureOf(std::string_view what, Step step) {
   }
 }
 
-// The same, but gives only whether it worked.
+// As attempt(), but gives only whether the step worked.
 template <typename Step>
 bool attempt(std::string_view what, Step step) {
   return !failureOf(what, std::move(step));

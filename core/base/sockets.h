@@ -13,7 +13,8 @@ namespace runslot {
 
 inline constexpr int kLongestBacklog = 128;
 
-// It carries whole messages, and any user may connect. A file of that name is replaced.
+// A listening socket that carries whole messages, and to which any user may connect. A file of that
+// name is replaced.
 [[nodiscard]] UniqueFd listenAt(const Path& file);
 
 struct Connection {
@@ -24,7 +25,7 @@ struct Connection {
 // Never waits.
 [[nodiscard]] std::optional<Connection> acceptConnection(const UniqueFd& listener);
 
-// A TCP connection that sends each write at once. Throws if nothing takes it within 0.1 s.
+// A TCP connection that sends each write at once. Throws if it is not accepted within 0.1 s.
 [[nodiscard]] UniqueFd connectToLoopback(bool is_ipv6, std::uint16_t port);
 
 [[nodiscard]] std::array<UniqueFd, 2> socketPair(int type = SOCK_STREAM);

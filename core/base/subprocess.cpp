@@ -69,8 +69,8 @@ int stopSignalOf(pid_t child) {
   return info.si_pid == child ? info.si_status : 0;
 }
 
-// Stops this process, or the shell would never get its terminal back. The kernel drops the signal
-// where there is no shell to continue us, as it does for the child.
+// Stops this process along with the child, or the shell would never get its terminal back. The
+// kernel drops the signal where there is no shell to continue us, as it does for the child.
 void stopBeside(pid_t child, int signal) {
   sigset_t only;
   ::sigemptyset(&only);
@@ -261,7 +261,8 @@ std::optional<int> SignalForwarder::waitFor(Nanos limit) {
     ::waitid(P_PID, static_cast<id_t>(pid_), &info, WEXITED | WNOHANG | WNOWAIT);
     if (info.si_pid == pid_)
       return info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
-    // An editor reads Ctrl-Z as a key and signals its group, but another user's cannot signal us.
+    // An editor reads Ctrl-Z as a key and signals its process group, but an editor that runs as
+    // another user cannot signal us.
     if (stopSignalOf(pid_) == SIGTSTP && ::tcgetpgrp(0) == ::getpgrp()) stopBeside(pid_, SIGTSTP);
   } while (passOnSignal(deadline - uptime()));
   return std::nullopt;

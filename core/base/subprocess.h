@@ -45,7 +45,7 @@ inline constexpr int kNotFound = 127;
 // 128 plus the signal for a process that was killed, as shells and Docker report it.
 [[nodiscard]] int exitCodeOf(int wait_status);
 
-// Ends this process as the one with that wait status ended.
+// Ends this process with the exit code or signal in `wait_status`.
 [[noreturn]] void exitAs(int wait_status);
 
 struct Captured {
@@ -80,7 +80,8 @@ class BackgroundCall {
 [[nodiscard]] Captured capture(const Strings& argv, Nanos limit, std::string_view input = {},
                                Strings env = {});
 
-// Its standard output; anything but success is an error that carries its own words.
+// Runs a helper, and gives its standard output. If the helper fails, throws with the helper's own
+// message.
 std::string outputOf(const Strings& argv, Nanos limit, std::string_view input = {});
 
 // Runs a tool with our own environment, and passes on each line of its output as it comes. Throws
@@ -114,8 +115,8 @@ class SignalForwarder {
   sigset_t mask_{};
 };
 
-// If our caller has closed 0, 1 or 2, a file of ours could get that number, and with it our
-// messages. This fills them, in a way that leaves them closed for a program that we execute.
+// If our caller has closed descriptor 0, 1 or 2, a file of ours could get that number, and our
+// messages would land in it. This fills the gaps with descriptors that close on exec.
 void reserveStandardDescriptors();
 
 // Forks a process that outlives this one, in its own session, with no descriptor of ours but those

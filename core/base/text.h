@@ -58,7 +58,7 @@ std::string_view takeUntil(std::string_view& rest, char separator);
 // "1 CPU", "2 CPUs".
 [[nodiscard]] std::string counted(double count, std::string_view noun);
 
-// The first eight, parted by commas, and then such as "and 3 more".
+// The first eight names with commas between them, and then, for example, "and 3 more".
 [[nodiscard]] std::string someOf(const Strings& names);
 
 // Control characters and invalid UTF-8 become \xNN, so that a job's text cannot steer a terminal or
@@ -68,7 +68,7 @@ std::string_view takeUntil(std::string_view& rest, char separator);
 // Someone else's text inside a message: quoted, printable and short.
 [[nodiscard]] std::string inQuotes(std::string_view text);
 
-// Tells accidents apart; not cryptographic. Stored files depend on its value.
+// A hash against accidents, not attacks. Stored files depend on its value.
 [[nodiscard]] std::string digest(std::string_view text);
 
 }  // namespace runslot

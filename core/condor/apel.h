@@ -14,15 +14,16 @@ struct ApelSettings {
   std::string ce_id;
 };
 
-// The choices for a job's scale. They are its node's benchmark over the one that APEL's
-// `client_config` has for the CE, its node's own factor, and the site's default.
+// The sources of a job's scale, best first: its node's benchmark over the CE's in APEL's
+// `client_config`, its node's own factor, and the site's default.
 [[nodiscard]] Computed apelScales(const ApelSettings& settings, std::string_view client_config);
 
 struct ApelScale {
   std::optional<double> factor;
   bool passed_over = false;  // an earlier choice had a senseless value
 };
-// The first of those choices that makes sense. A submitter can preset what they are made from.
+// The first of those sources with a plausible value. A submitter can preset the attributes behind
+// them.
 [[nodiscard]] ApelScale apelScaleOf(const JobAd& ad);
 
 // With the CPU time of all of the job's runs.

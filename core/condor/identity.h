@@ -31,12 +31,13 @@ struct CondorMarks {
 // Reads nothing in the job's sandbox, and never fails: what it cannot learn stays absent.
 [[nodiscard]] Job identifyCondorJob(const CondorMarks& marks);
 
-// The group in an AccountingGroup such as "physics.higgs.alice", which ends with a user. That is
-// the first of `users` that fits, or else its last word.
+// The group in an AccountingGroup such as "physics.higgs.alice", without the user at its end. The
+// user is the first of `users` that fits, or else the last word.
 [[nodiscard]] std::optional<std::string> groupIn(std::string_view accounting_group,
                                                  const Strings& users);
 
-// What the startd says of a slot. It has its own copy of the job's ad, from before the job came.
+// What the startd says of a slot. The startd copied the job's ad before the job started, so the job
+// cannot have changed it.
 struct SlotAd {
   Job job;
   std::optional<double> cpus;
@@ -47,7 +48,7 @@ struct SlotAd {
 
 // The command that asks the startd at this address. Throws if this host has no such tool.
 [[nodiscard]] Strings slotQuery(const std::string& address, const std::string& slot);
-// From that command's output. All is absent unless the slot has a job.
+// Parses the output of slotQuery(). Every field is absent unless the slot has a job.
 [[nodiscard]] SlotAd parseSlotAd(std::string_view answer, const std::string& slot);
 
 // The slot that the startd names in a starter's arguments, such as "slot1_2" or "gpu1_2".

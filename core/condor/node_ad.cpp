@@ -51,7 +51,7 @@ bool isStartdAttribute(std::string_view name) {
 }
 
 bool announceMachineAd() {
-  // The first works on HTCondor 23, the second on 25.
+  // condor_update_machine_ad has this effect on HTCondor 23, and a direct query on 25.
   const bool reached = updateMachineAd(2s);
   if (const auto status = findProgram("condor_status")) {
     attempt("ask the startd for its ads", [&] {

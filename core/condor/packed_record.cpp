@@ -62,7 +62,7 @@ std::string packRecord(Record record, bool with_energy) {
 }
 
 std::optional<Record> unpackRecord(std::string_view text) {
-  // Ours nest three deep, and have about fifteen such brackets, and two for each GPU.
+  // Our records nest three deep, and have about fifteen brackets, plus two for each GPU.
   if (std::count_if(text.begin(), text.end(), [](char c) { return c == '{' || c == '['; }) > 160)
     return std::nullopt;
   std::string json;

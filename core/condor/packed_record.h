@@ -9,7 +9,7 @@ namespace runslot {
 // character that means anything to HTCondor.
 [[nodiscard]] std::string packRecord(Record record, bool with_energy = true);
 
-// A job's owner can edit its ad, so this gives nothing for text that we cannot have packed.
+// Gives nullopt for text that packRecord() cannot have made, since a job's owner can edit its ad.
 [[nodiscard]] std::optional<Record> unpackRecord(std::string_view text);
 
 }  // namespace runslot

@@ -11,7 +11,7 @@ namespace {
 constexpr int kMostRanks = 10'000;
 constexpr std::size_t kLongestCookie = 128;
 
-// Attributes stay in the ad when the job runs again. This one is undefined from then on.
+// Attributes stay in the ad when the job runs again. This expression then becomes undefined.
 std::string duringThisRun(std::string_view value, Nanos now_since_epoch) {
   return fmt::format("(NumShadowStarts<=1||JobCurrentStartDate<={})?{}:undefined",
                      now_since_epoch / 1s, value);

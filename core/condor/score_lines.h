@@ -10,7 +10,7 @@ struct ScoreLines {
   Strings complaints;
 };
 
-// Takes one line of a benchmark's output. Lines without "=" are its ordinary talk.
+// Takes one line of a benchmark's output. Lines without "=" are ignored.
 void readScoreLine(std::string_view line, ScoreLines& into);
 
 }  // namespace runslot

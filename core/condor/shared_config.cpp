@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kSharedConfig = "/run/runslot.shared/config.json";
 
-// Stops at the first for which it holds, and so lists no folder that is hidden.
+// Stops at the first part that `is_hidden`, and so never lists a hidden folder.
 bool anyPartOf(const ConfigSource& source, bool (*is_hidden)(const Path&)) {
   for (Path at = absolute(source.file); at.has_relative_path(); at = at.parent_path()) {
     if (is_hidden(at)) return true;
@@ -41,7 +41,8 @@ Json publicPartOf(const Config& config) {
   for (const ConfigKey& key : configKeys()) {
     if (key.is_public) placeAt(shared, key.name) = key.value(config);
   }
-  // The rules name users. All that the gate needs of them is whether any job is enforced.
+  // The rules name users, so they are not copied. The gate needs to know only whether any job is
+  // enforced.
   if (enforcesAny(config))
     shared["rules"] = Json::array({{{"match", {{"uid", 0}}}, {"mode", "enforce"}}});
   return shared;
@@ -64,7 +65,8 @@ void shareConfig(const ConfigSource& source) {
     // A new copy also ends the mark of a fault, as any change of the config does.
     if (readIfPresent(copy) != text || last_write_time(copy) < source.lastChange())
       replaceFile(copy, text, {0644});
-    // The copy is always sound. A mark lapses, so the node reopens even if root never comes back.
+    // The copy is always valid, so a broken config is reported by a fault mark. The mark lapses, so
+    // the node reopens even if root never comes back.
     const auto fault = failureOf("read the config", [&] { std::ignore = source.load(); });
     for (const Kind kind : {Kind::container, Kind::plain}) {
       if (fault && enforcesAny(config)) markFaulty(StateDir(config.state_dir), kind, *fault);

@@ -9,7 +9,7 @@ namespace runslot {
 // Brings that copy up to date, if the cron job needs one. Never throws.
 void shareConfig(const ConfigSource& source);
 
-// The config itself if we may read it, and else the copy. Without one, that is the defaults.
+// The real config if we may read it, or else root's copy, or else the defaults.
 [[nodiscard]] ConfigSource readableConfig(const ConfigSource& source);
 
 }  // namespace runslot

@@ -10,7 +10,7 @@ namespace runslot {
 // What `runslot setup htcondor` writes. Where it exists, jobs' figures go to the startd.
 inline constexpr const char* kCondorConfigFile = "/etc/condor/config.d/99-runslot.conf";
 
-// What makes HTCondor's Docker jobs ask for us, where we are not the default runtime.
+// Makes HTCondor's Docker jobs ask for runslot, where runslot is not the default runtime.
 inline constexpr const char* kOwnRuntimeFlag = "--runtime=runslot";
 
 // How to stop the procd from counting its jobs' instructions.

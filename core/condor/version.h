@@ -22,7 +22,7 @@ struct CondorVersion {
 [[nodiscard]] std::optional<CondorVersion> parseCondorVersion(std::string_view text);
 [[nodiscard]] std::optional<CondorVersion> installedCondorVersion();
 
-// Whether the startd passes a cron job's output on by itself when that asks for it. An older one
+// Whether the startd passes a cron job's output on as soon as the cron job asks. An older startd
 // needs condor_update_machine_ad, and then sends every slot's ad to the collector.
 [[nodiscard]] bool obeysCronUpdates(const CondorVersion& version);
 
@@ -30,7 +30,7 @@ struct CondorVersion {
 // hook.
 [[nodiscard]] bool prepareHookCostsCgroup(const CondorVersion& version);
 
-// Older ones lay out their cgroups in ways that plain jobs have not been tried with.
+// Older versions lay out their cgroups in ways that we have not tested.
 inline constexpr CondorVersion kOldestForPlainJobs{23, 9, 0};
 
 }  // namespace runslot

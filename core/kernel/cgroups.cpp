@@ -156,8 +156,8 @@ void Cgroup::setFrozen(bool freeze) const {
 
 void Cgroup::pressFreeze() const {
   if (frozen()) return;
-  // On v1 a task never stops if it waits for one that has stopped, as a thread in exec waits for
-  // the others to end. A moment's thaw lets it get past that.
+  // On v1 a task never freezes if it waits for a frozen task, as a thread in exec waits for the
+  // others to end. A brief thaw lets it get past that.
   if (!v2 && freezes()) {
     if (waitUntil(20ms, [&] { return frozen(); })) return;
     setFrozen(false);

@@ -16,7 +16,8 @@ inline constexpr const char* kUnified = "unified";
 // One cgroup, as its folder in each hierarchy.
 struct Cgroup {
   bool v2 = false;
-  // By controller. Not paths, which take long to make and copy; a call needs few of them.
+  // By controller. These are strings, since paths are slow to make and copy, and a call needs few
+  // of them.
   std::map<std::string, std::string> folders;
   // Set instead of the folders for a job that can have no cgroup. It has processes and CPU time,
   // and no files.
@@ -40,7 +41,7 @@ struct Cgroup {
   // As /proc/PID/cgroup gives it; on v1, for the cpu controller.
   [[nodiscard]] std::string nameIn(const Cgroup& root) const;
 
-  // These include all below it.
+  // These functions include all descendant cgroups.
   [[nodiscard]] std::vector<pid_t> pids(const std::string& controller = "cpu") const;
   [[nodiscard]] bool populated(const std::string& controller = "cpu") const;
   void signalAll(int number) const;
@@ -49,7 +50,7 @@ struct Cgroup {
   // Makes its folders if need be. Pid 0 is the caller, which must have one thread.
   void moveHere(pid_t pid) const;
 
-  // Its own setting, whatever its ancestors have.
+  // Whether this cgroup itself is set to freeze, whatever its ancestors are set to.
   [[nodiscard]] bool freezes() const;
   // Whether every task has stopped.
   [[nodiscard]] bool frozen() const;
@@ -57,7 +58,7 @@ struct Cgroup {
   // One step towards frozen(). Call it again until that holds.
   void pressFreeze() const;
 
-  // What it may use: the set of its nearest existing ancestor that has one.
+  // The CPUs that the cgroup may use: the cpuset of its nearest existing ancestor that has one.
   [[nodiscard]] CpuSet allowedCpus() const;
 };
 RUNSLOT_JSON_DECLARE(Cgroup);
@@ -78,8 +79,9 @@ struct CgroupView {
 // "a.slice", for an admin's "a.slice", "/a.slice" or "/sys/fs/cgroup/a.slice".
 [[nodiscard]] std::string cgroupPathOf(const Cgroup& root, std::string_view name);
 
-// The cgroup that an admin means by one of these. The first form is looked for below our own
-// cgroup, and then below the root. Nothing if it does not exist in the controller's hierarchy.
+// The cgroup that an admin means by a name in any of those three forms. A relative name is looked
+// for below our own cgroup, and then below the root. Gives nullopt if the controller's hierarchy
+// has no such cgroup.
 [[nodiscard]] std::optional<Cgroup> findCgroup(const CgroupView& view, std::string_view name,
                                                const std::string& controller);
 

@@ -19,7 +19,7 @@ Path allowedCpusDropIn(const std::string& unit) {
   return fmt::format("/run/systemd/system.control/{}.d/50-AllowedCPUs.conf", unit);
 }
 
-// At a reload, an admin's own setting could win over that file, but not over this one.
+// At a reload, an admin's own setting could override allowedCpusDropIn(), but not this file.
 Path lastDropIn(const std::string& unit) {
   return allowedCpusDropIn(unit).replace_filename("zz-runslot.conf");
 }
@@ -95,7 +95,8 @@ void ConfinedCpuset::narrow(const CpuSet& cpus, const Settings& before) const {
 }
 
 void ConfinedCpuset::putBack(const Settings& before) const {
-  // The kernel does not empty the cpuset of a cgroup that has processes, so it first gets all.
+  // The kernel refuses to empty the cpuset of a cgroup that has processes, so the cgroup first gets
+  // all CPUs.
   setCpus(*this, before.cpus.empty() ? presentCpus() : before.cpus);
   if (unit.empty()) {
     if (before.cpus.empty() &&

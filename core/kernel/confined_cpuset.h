@@ -6,7 +6,7 @@ namespace runslot {
 
 // The cpuset of someone else's cgroup, which we narrow for a while. It need not exist.
 struct ConfinedCpuset {
-  // What it had before.
+  // The cgroup's settings before we narrowed it.
   struct Settings {
     CpuSet cpus;                         // empty is all
     std::optional<std::string> drop_in;  // from an admin's `systemctl set-property --runtime`
@@ -30,7 +30,8 @@ struct ConfinedCpuset {
 RUNSLOT_JSON_DECLARE(ConfinedCpuset::Settings);
 RUNSLOT_JSON_DECLARE(ConfinedCpuset);
 
-// The systemd unit whose cgroup this is, such as "user.slice/user-0.slice". Empty if it is none's.
+// The systemd unit that has this cgroup, such as "user.slice/user-0.slice". Empty if no unit has
+// it.
 [[nodiscard]] std::string unitAt(std::string_view path);
 
 }  // namespace runslot

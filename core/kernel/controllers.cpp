@@ -72,8 +72,8 @@ void enableController(const Path& folder, std::string_view name) {
   if (!available) missingController(name, folder, true);
   if (lists(*available, name)) return;
   enableController(folder.parent_path(), name);
-  // Not left to the kernel, which would take cpu and cpuset, and so spoil the parent for any
-  // container. Only the root, which has no type, is free of the rule.
+  // Check this ourselves: the kernel would accept cpu and cpuset in a parent with processes, and so
+  // spoil that parent for any container. Only the root, which has no cgroup.type, is exempt.
   const Path parent = folder.parent_path();
   if (present(parent / "cgroup.type") && !readFile(parent / "cgroup.procs").empty()) {
     throw ParentHasProcesses(

@@ -22,8 +22,8 @@ void enableController(const Path& folder, std::string_view name);
 // Makes a v1 cpuset with these CPUs, and any ancestor that is missing.
 void makeV1Cpuset(const Path& folder, const CpuSet& cpus);
 
-// Moves a v1 cpuset and all below it to these CPUs. A set that the job has narrowed below `leaf`
-// stays as far as they allow, and comes back when they allow it again.
+// Moves a v1 cpuset and all below it to these CPUs. A cpuset that the job has narrowed below `leaf`
+// keeps as much as the new CPUs allow, and gets the rest back when they allow it again.
 void moveV1Cpuset(const Path& top, const Path& leaf, const CpuSet& cpus);
 
 // Removes a cgroup's folder and those below it. Throws if a process is left.

@@ -49,7 +49,7 @@ class CgroupCounters {
 // 0 if this process may count the event for its own user mode, else the errno.
 [[nodiscard]] int probeEvent(std::string_view name);
 
-// Tries it as nobody: above level 2, only some kernels refuse.
+// Tries to count as the user nobody, since only some kernels refuse above paranoid level 2.
 [[nodiscard]] bool unprivilegedMayCount();
 
 // Nothing if the kernel has no perf events at all.

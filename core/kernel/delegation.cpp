@@ -15,7 +15,8 @@ bool isOursToManage(const Path& folder) {
     if (::access((folder / file).c_str(), W_OK) != 0) return false;
   }
   if (readIfPresent(folder / "cgroup.type") != "domain\n") return false;
-  // Root can write to any. Its own is a container's top one, or one that systemd has marked.
+  // Root can write to any cgroup. So for root, only a container's top cgroup, or a cgroup that
+  // systemd has marked, counts as delegated.
   return ::geteuid() != 0 || folder == "/sys/fs/cgroup" ||
          ::getxattr(folder.c_str(), "trusted.delegate", nullptr, 0) > 0;
 }

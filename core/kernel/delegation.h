@@ -8,9 +8,9 @@ namespace runslot {
 // The caller's cgroup, or its parent if that is the one that was handed to the caller.
 [[nodiscard]] Cgroup homeOf(const CgroupView& view);
 
-// Readies `home` for cgroups of jobs, and gives the controllers that those will have. On cgroup v2
-// a cgroup with processes can hand none down, so its processes move into a child. Nothing if it is
-// not the caller's to manage.
+// Prepares `home` for jobs' cgroups, and gives the controllers that they will have. On cgroup v2 a
+// cgroup with processes cannot hand controllers down, so its processes move into a child. Gives
+// nullopt if `home` is not delegated to the caller.
 [[nodiscard]] std::optional<Strings> takeDelegation(const Cgroup& home);
 
 // The lowest quota of a cgroup and its ancestors, in CPUs.

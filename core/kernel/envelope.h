@@ -15,9 +15,9 @@ struct Envelope {
   Cgroup cgroup;
   std::string leaf_name;     // empty where the job runs in the envelope itself
   std::string slice;         // its systemd unit, if it is one
-  std::string cgroups_path;  // sends a runtime into it
-  bool adopted = false;      // the job was in it already when we met it
-  // Set in a private pool, which has only those that were delegated to it, if any.
+  std::string cgroups_path;  // the linux.cgroupsPath that puts a container in it
+  bool adopted = false;      // the runtime made it, and the job was in it already
+  // Set in a private pool: the controllers that were delegated to it, if any.
   std::optional<Strings> controllers;
 
   [[nodiscard]] bool lacks(std::string_view controller) const {
@@ -53,15 +53,15 @@ struct CgroupOwner {
 };
 [[nodiscard]] CgroupOwner ownerOfCgroup(std::string_view cgroups);
 
-// What is absent is left alone.
+// A limit that is absent is left unchanged.
 struct Limits {
   std::optional<int> weight;  // in the units of the hierarchy: cpu.weight, or cpu.shares on v1
   std::optional<CpuSet> cpus;
-  // The job's own cgroup has it, so that the job sees it and its throttling is counted there.
+  // Goes on the job's own cgroup, so that the job sees it and its throttling is counted there.
   std::optional<Quota> quota;
   bool quota_is_cap = false;                 // it is our policy, so the envelope gets a backstop
   std::optional<std::int64_t> memory_bytes;  // only where no runtime sets it
-  bool idle = false;  // it gives way to every sibling; without cpu.idle, the weight has to do
+  bool idle = false;                         // cpu.idle, or where that is missing the least weight
 };
 
 // The quota that the job's own cgroup can be given.

@@ -25,7 +25,7 @@ class EnvelopeDriver {
 void prepareV1Cpuset(const Envelope& envelope, const Limits& limits) {
   if (envelope.cgroup.v2 || !limits.cpus) return;
   makeV1Cpuset(envelope.cgroup.folder("cpuset"), *limits.cpus);
-  // The leaf too: the runtime would copy the envelope's set, and fail if it shrank meanwhile.
+  // The leaf too: the runtime would copy the envelope's cpuset, and fail if that shrank meanwhile.
   if (envelope.hasLeaf()) makeV1Cpuset(envelope.leaf().folder("cpuset"), *limits.cpus);
 }
 
@@ -43,7 +43,7 @@ bool canBecomeIdle(const Cgroup& cgroup) { return cgroup.read("cpu", "cpu.idle")
 
 void writeLimits(const Cgroup& cgroup, const Limits& limits) {
   if (limits.cpus && cgroup.v2) cgroup.write("cpuset", "cpuset.cpus", limits.cpus->toString());
-  // An idle cgroup has the least weight, and takes no other.
+  // An idle cgroup has the least weight, and refuses any other.
   if (limits.weight && cgroup.read("cpu", "cpu.idle") != "1\n")
     cgroup.write("cpu", cgroup.v2 ? "cpu.weight" : "cpu.shares", fmt::to_string(*limits.weight));
   if (limits.idle && canBecomeIdle(cgroup)) cgroup.write("cpu", "cpu.idle", "1");
@@ -59,7 +59,7 @@ class Folder : public EnvelopeDriver {
       makeFolder(cgroup.folder(controller), 0755);
     };
     makeFolder(cgroup.folder("cpu"), 0755);
-    if (limits.quota == Quota{}) limits.quota.reset();  // it is born so
+    if (limits.quota == Quota{}) limits.quota.reset();  // a new cgroup has no quota
     if (cgroup.v2 && (limits.weight || limits.quota)) make("cpu");
     if (cgroup.v2 && limits.cpus) make("cpuset");
     prepareV1Cpuset(envelope, limits);
@@ -69,7 +69,8 @@ class Folder : public EnvelopeDriver {
       cgroup.write("memory", cgroup.v2 ? "memory.max" : "memory.limit_in_bytes",
                    fmt::to_string(*limits.memory_bytes));
     }
-    // For the totals. Where there is a leaf, its maker enables these.
+    // The totals need these controllers. Where there is a leaf, whoever makes the leaf enables
+    // them.
     if (envelope.hasLeaf() || !cgroup.v2) return;
     for (const char* controller : {"memory", "io"})
       attempt("enable a controller", [&] { make(controller); });
@@ -115,14 +116,14 @@ class Slice : public Folder {
     // Stopping a slice would kill what is in it.
     if (envelope.cgroup.populated()) throw SystemError("remove", envelope.slice, EBUSY);
     callSystemd({{.verb = UnitVerb::stop, .unit = envelope.slice}}, patience);
-    // A command's slice could have some too, had it been adjusted while systemd did not have it.
+    // A command's slice can have drop-ins too, if it was adjusted while systemd did not know it.
     removeDropIns(envelope);
     Folder::remove(envelope, patience);
   }
 
  private:
-  // Before version 252, systemd takes a unit with a drop-in for one that exists already. Then this
-  // takes the drop-ins back, and returns false.
+  // Before version 252, systemd takes a unit with a drop-in for an existing unit. In that case this
+  // removes the drop-ins, and returns false.
   static bool startForContainer(const Envelope& envelope, UnitCalls calls) {
     calls.insert(calls.begin(), keepSliceAtShutdown(envelope));
     // The runtime is about to depend on the system bus anyway.
@@ -133,8 +134,9 @@ class Slice : public Folder {
   }
 };
 
-// Its owner removes it when the job ends, so there are no settings to put back. If it is a scope,
-// systemd would revert its files at a reload, so a drop-in has the same settings.
+// The runtime removes an adopted cgroup when the job ends, so there are no settings to put back. If
+// the cgroup is a scope, systemd would revert its files at a reload, so a drop-in has the same
+// settings.
 class Adopted : public Folder {
  public:
   void prepare(const Envelope& envelope, Limits limits) const override {
@@ -206,7 +208,7 @@ Limits ownLimits(const Envelope& envelope, Limits limits) {
     return limits;
   }
   const Quota backstop = limits.quota_is_cap ? backstopOf(*limits.quota) : Quota{};
-  // Where v1 would refuse it, an ancestor's quota is the backstop.
+  // Where v1 would refuse the backstop, an ancestor's quota serves instead.
   const bool fits = backstop.usec == 0 ||
                     atMost(backstop, highestQuotaBelow(envelope.cgroup.parent())) == backstop;
   limits.quota = fits ? backstop : Quota{};
@@ -261,7 +263,7 @@ void adjustEnvelopes(std::vector<Adjustment>& adjustments, Nanos patience) {
     if (!envelope.cgroup.exists()) continue;
     const auto quota_failure =
         failureOf("change a quota", [&] { writeLeafQuota(envelope, each.limits); });
-    // Even after that failure, since a neighbour may be waiting for the CPUs.
+    // Move the job even after that failure, since a neighbour may be waiting for the CPUs.
     const auto move_failure = failureOf("move a job", [&] {
       driverFor(envelope).adjust(envelope, ownLimits(envelope, each.limits), calls);
     });

@@ -24,7 +24,7 @@ struct Adjustment {
 // Waits for systemd at most `patience`. An envelope that is gone counts as done.
 void adjustEnvelopes(std::vector<Adjustment>& adjustments, Nanos patience);
 
-// Takes an empty leaf with it, and throws if a process is left.
+// Also removes an empty leaf. Throws if a process is left.
 void removeEnvelope(const Envelope& envelope, Nanos patience);
 
 }  // namespace runslot

@@ -72,8 +72,8 @@ UniqueFd listenForExits() {
 void filterExits(const UniqueFd& socket, const std::vector<pid_t>& pids) {
   const sock_filter drop = statement(BPF_RET | BPF_K, 0);
   const sock_filter load_process = load(offsetof(proc_event, event_data.exit.process_tgid));
-  // Each thread has an event. That of the first counts, and that of any other which has a status,
-  // since the first may have left long before the process ended.
+  // Each thread has an exit event. We take the main thread's, and any other thread's that has a
+  // status, since the main thread may have exited long before the process.
   std::vector<sock_filter> program{load(offsetof(proc_event, what)),
                                    jumpIfEqual(kExitEvent, 1, 0),
                                    drop,
@@ -85,7 +85,8 @@ void filterExits(const UniqueFd& socket, const std::vector<pid_t>& pids) {
                                    {BPF_JMP | BPF_JEQ | BPF_X, 1, 0, 0},
                                    drop,
                                    load_process};
-  // A jump reaches 255 instructions, so each run of that many pids has an acceptance of its own.
+  // A jump reaches 255 instructions, so each group of that many pids has its own "accept"
+  // instruction.
   for (std::size_t index = 0; index < pids.size(); ++index) {
     const std::size_t left = std::min(254 - index % 255, pids.size() - 1 - index);
     program.push_back(

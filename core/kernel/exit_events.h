@@ -9,10 +9,10 @@
 // that listens adds to the cost of every fork on the node.
 namespace runslot {
 
-// From Linux 6.15 a pidfd tells the same. Only root on the host itself can listen.
+// False from Linux 6.15, where a pidfd tells the same. Only root on the host itself can listen.
 [[nodiscard]] bool needsExitEvents();
 
-// It hears of no process yet.
+// The socket reports no process until filterExits() names some.
 [[nodiscard]] UniqueFd listenForExits();
 
 // From now on the socket hears of these processes, and of no others.

@@ -35,7 +35,7 @@ void locate(Gpu& gpu, const Path& root) {
           .value_or(CpuSet{});
 }
 
-// ROCm counts the GPUs in the order of its kernel driver's nodes, among which the CPUs are too.
+// ROCm counts the GPUs in the order of its kernel driver's nodes, which include the CPUs.
 void numberAmdGpus(std::vector<Gpu>& gpus, const Path& root) {
   const Path nodes = root / "sys/class/kfd/kfd/topology/nodes";
   const std::size_t count = listFolder(nodes).size();

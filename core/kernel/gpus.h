@@ -9,7 +9,8 @@
 
 namespace runslot {
 
-// Of a job's, in one reading of its GPUs. A job chooses how many it has.
+// The most descriptors of a job that one reading of its GPUs looks at, since a job chooses how many
+// it has.
 inline constexpr std::size_t kMostDescriptorsRead = 4096;
 
 struct Gpu {
@@ -31,13 +32,14 @@ RUNSLOT_JSON_DECLARE(Gpu);
 // driver, and takes two system calls on a node that has none. Tests give another `root`.
 [[nodiscard]] std::vector<Gpu> listGpus(const Path& root = "/");
 
-// Adds the UUIDs and device files of NVIDIA's. Asking their driver wakes a GPU that sleeps.
+// Adds the UUIDs and device files of NVIDIA's GPUs. Asking their driver wakes a sleeping GPU.
 void askNvidiaDriver(std::vector<Gpu>& gpus, const Path& root = "/");
 
 // The name of a character device, if it is a GPU's.
 [[nodiscard]] std::optional<std::string> gpuDeviceFile(std::int64_t major, std::int64_t minor);
 
-// Those that the processes have open. Nothing if they have too many descriptors to look at.
+// The GPU device files that the processes have open. Gives nullopt if they have too many
+// descriptors to look at.
 [[nodiscard]] std::optional<std::set<std::string>> openGpuFiles(const std::set<pid_t>& pids);
 
 }  // namespace runslot

@@ -44,11 +44,12 @@ std::optional<std::string> readUnlessBlocked(int fd) {
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &mask);
   int pidfd = -1;
-  // Its end sends no SIGCHLD, so no other part of the program notices it.
+  // The child's exit sends no SIGCHLD, so no other part of the program notices it.
   const pid_t child = ::clone(readInChild, stack.data() + stack.size(),
                               CLONE_VM | CLONE_FILES | CLONE_FS | CLONE_PIDFD, &read, &pidfd);
   ::pthread_sigmask(SIG_SETMASK, &mask, nullptr);
-  // At the limit of processes there is no child, and a job must still be seen to end.
+  // At the process limit no child can be made. Read directly then, since a job's end must still be
+  // seen.
   if (child < 0) read.size = ::read(fd, read.text.data(), read.text.size());
   const UniqueFd exit(pidfd);
   bool blocked = false;

@@ -64,7 +64,8 @@ Nanos nodeBusyTime() {
   return Nanos(1s) / ::sysconf(_SC_CLK_TCK) * ticks;
 }
 
-// The kernel only samples who runs, but times idleness exactly. A hypervisor's time is nobody's.
+// The kernel only samples busy time, but measures idle time exactly. Time that a hypervisor steals
+// counts as not busy.
 BusyTimes parseBusyTimes(std::string_view proc_stat, Nanos time) {
   const Nanos tick = Nanos(1s) / ::sysconf(_SC_CLK_TCK);
   BusyTimes times;
@@ -86,7 +87,8 @@ BusyTimes readBusyTimes(const CpuSet& only) {
 }
 
 BusyTimes readBusyTimes() {
-  // The clock is read beside the kernel's own, and not after all that this call has to wait for.
+  // Read our clock right beside the kernel's figures, and not after whatever this call has to wait
+  // for.
   const UniqueFd fd = openFile("/proc/stat", O_RDONLY);
   const Nanos time = uptime();
   return parseBusyTimes(readAll(fd.get(), "/proc/stat"), time);

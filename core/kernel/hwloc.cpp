@@ -37,8 +37,8 @@ const hwloc_obj* firstOfType(hwloc_topology_t hwloc, hwloc_obj_type_t type) {
   return hwloc_get_obj_by_depth(hwloc, hwloc_get_type_depth(hwloc, type), 0);
 }
 
-// hwloc gives a node without CPUs (CXL, HBM) those of its neighbours. The node that the kernel
-// names for a CPU is the narrowest that has it, and among equals the lowest.
+// hwloc gives a node without CPUs (CXL, HBM) the CPUs of its neighbours. A CPU's real node is the
+// smallest node that has it, and among equals the lowest-numbered.
 int numaNodeOf(hwloc_topology_t hwloc, unsigned cpu) {
   std::pair best{CpuSet::kLimit + 1, 0};
   for (const auto* node = firstOfType(hwloc, HWLOC_OBJ_NUMANODE); node != nullptr;

@@ -13,7 +13,7 @@ struct MirroredFile {
   const char* property = nullptr;  // under which systemd keeps it through a reload
 };
 
-// A cgroup has only those of its own version and kernel.
+// A cgroup has only the files of its own cgroup version and kernel.
 constexpr std::array<MirroredFile, 14> kMirroredFiles{{
     {"memory", "memory.min", "MemoryMin"},
     {"memory", "memory.low", "MemoryLow"},
@@ -54,7 +54,8 @@ void tellSystemd(const Envelope& envelope, const Cgroup& source) {
 void mirrorLeafSettings(const Envelope& envelope, bool stays_idle) {
   if (!envelope.hasLeaf()) return;
   const Cgroup source = envelope.leaf();
-  // First, since systemd then writes its defaults to the files that it has no property for.
+  // Call systemd first, since it then writes its defaults to the files for which it has no
+  // property.
   if (envelope.underSystemd())
     attempt("give systemd a container's settings", [&] { tellSystemd(envelope, source); });
   for (const MirroredFile& file : kMirroredFiles) {

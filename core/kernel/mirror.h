@@ -6,11 +6,11 @@ namespace runslot {
 
 // Some settings act only against a cgroup's siblings, or only as far as its parent has them too:
 // memory protection, I/O weights, cpu.idle. The runtime puts them on the leaf, which is alone in
-// the envelope, so they are copied up to it. The envelope of backfill stays idle.
+// the envelope, so this copies them up to the envelope. A backfill job's envelope keeps cpu.idle.
 void mirrorLeafSettings(const Envelope& envelope, bool stays_idle);
 
-// The same for the CPU weight of a job that gets none from us. The leaf has it in the runtime's
-// own conversion.
+// Copies the CPU weight likewise, for a job whose weight we do not set. The leaf has the value as
+// the runtime converted it.
 void mirrorLeafWeight(const Envelope& envelope);
 
 }  // namespace runslot

@@ -42,7 +42,7 @@ constinit Imported<int(void*, std::uint64_t*)> nvml_energy(libnvml,
                                                            "nvmlDeviceGetTotalEnergyConsumption");
 constinit Imported<int(void*, unsigned*, unsigned*)> nvml_mig_mode(libnvml, "nvmlDeviceGetMigMode");
 
-// The library counts its starts, and stays open until it has had as many shutdowns.
+// NVML counts its initializations, and stays open until it has had as many shutdowns.
 constinit bool nvml_is_open = false;
 
 // Nothing if the call fails. With too little room, a call says how much it needs.

@@ -31,7 +31,7 @@ class NvmlGpu {
   // maker's.
   [[nodiscard]] static std::optional<NvmlGpu> open(const std::string& address);
 
-  // Lets go of every GPU, so that it can be reset. No NvmlGpu may be used after that.
+  // Releases every GPU, so that it can be reset. No NvmlGpu may be used after that.
   static void closeAll();
 
   [[nodiscard]] NvmlReading read();

@@ -7,8 +7,8 @@ namespace {
 
 std::string wordIn(const Path& file) { return std::string(trim(readIfPresent(file).value_or(""))); }
 
-// Several meters may overlap, and most do not say how. On NVIDIA's Grace Hopper, those of its
-// modules have all the others in them, and the GPUs too.
+// Several meters may overlap, and most do not say how. On NVIDIA's Grace Hopper, the modules'
+// meters include all the others, and the GPUs too.
 std::vector<Path> metersOfWholeNode(std::vector<Path> meters) {
   if (meters.size() == 1) return meters;
   std::erase_if(meters, [](const Path& meter) {
@@ -38,7 +38,7 @@ std::optional<PowerMeter> findPowerMeter(const Path& root) {
   PowerMeter rapl{MeterKind::rapl};
   const Path zones = root / "sys/class/powercap";
   for (const std::string& zone : listFolder(zones)) {
-    // AMD's have this name too. The other zones are parts of a package, or the same ones again.
+    // AMD's zones have this name too. The other zones are parts of a package, or duplicates.
     const std::string name = zone.starts_with("intel-rapl:") ? wordIn(zones / zone / "name") : "";
     if (name.starts_with("package-") || name == "dram") rapl.folders.push_back(zones / zone);
   }

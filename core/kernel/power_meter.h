@@ -19,7 +19,7 @@ struct PowerMeter {
 struct MeterReading {
   Nanos time{};
   std::vector<double> joules;  // of each counter
-  std::vector<double> ranges;  // at which each begins again
+  std::vector<double> ranges;  // where each counter wraps around
   std::optional<double> watts;
 };
 RUNSLOT_JSON_DECLARE(MeterReading);

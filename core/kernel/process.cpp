@@ -31,8 +31,8 @@ std::string statusOf(pid_t pid, std::string_view name) {
   return std::string(lineOf(readStatus(pid), name));
 }
 
-// A zombie or a kernel thread cannot be in an exec. Nor does one of our own programs get stuck in
-// one, and a job cannot pass for these: it is another user's, or in a PID namespace of its own.
+// A zombie or a kernel thread cannot be in an exec, and our own programs do not get stuck in one. A
+// job cannot pose as our program: it is another user's, or in a PID namespace of its own.
 bool cannotBlockStat(std::string_view status) {
   if (lineOf(status, "VmSize").empty() && lineOf(status, "Threads") == "1") return true;
   return lineOf(status, "Name").starts_with("runslot") &&

@@ -18,10 +18,10 @@ struct ProcessStat {
   bool ended = false;
   bool at_work = false;       // it runs, or waits for a CPU or a disk
   bool stopped = false;       // by a signal or a debugger
-  bool in_exec = false;       // it is held up in one, so that its times and its start are not known
+  bool in_exec = false;       // stuck in an exec, so its times and its start are unknown
   bool has_executed = false;  // since it was forked
   Nanos cpu{};
-  Nanos children_cpu{};  // those that it has waited for
+  Nanos children_cpu{};  // of the children that it has waited for
   std::uint64_t start_ticks = 0;
   Nanos system_cpu{};  // the kernel's parts of those two
   Nanos children_system_cpu{};
@@ -29,12 +29,12 @@ struct ProcessStat {
 };
 
 [[nodiscard]] std::optional<ProcessStat> parseProcessStat(std::string_view text);
-// No process can hold this up for more than a moment.
+// Never blocks for long, even if the process is stuck in an exec.
 [[nodiscard]] std::optional<ProcessStat> readProcessStat(pid_t pid);
 [[nodiscard]] std::vector<pid_t> allPids();
 [[nodiscard]] std::vector<ProcessStat> allProcesses();
 
-// A process, told from a later one that gets its pid.
+// A process. Its start time tells it apart from a later process with the same pid.
 struct Process {
   pid_t pid = 0;
   std::uint64_t start_ticks = 0;
@@ -64,7 +64,7 @@ RUNSLOT_JSON_DECLARE(Process);
 
 // Lets a process (0: this one) and its future children use any CPU that their cpuset allows.
 void clearAffinity(pid_t pid);
-// Of one thread. It stays as it is if its cpuset has none of these.
+// Sets one thread's affinity. Changes nothing if the thread's cpuset has none of these CPUs.
 void setAffinity(pid_t thread, const CpuSet& cpus);
 void setOwnAffinity(const CpuSet& cpus);
 [[nodiscard]] CpuSet affinityOf(pid_t pid);

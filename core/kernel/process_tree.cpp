@@ -23,7 +23,7 @@ void ProcessTree::saveEnd(bool executed, int wait_status) const {
   const auto bytes = [](long blocks) { return static_cast<std::uint64_t>(blocks) * 512; };
   const TreeTotals totals{time(usage.ru_utime), time(usage.ru_stime), bytes(usage.ru_inblock),
                           bytes(usage.ru_oublock)};
-  // A run that has been cleared away has no file, and must get none.
+  // A run that has been removed has no file, and must not get a new one.
   if (present(file)) replaceFile(file, dump(TreeEnd{executed, wait_status, totals}));
 }
 

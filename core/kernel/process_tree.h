@@ -16,14 +16,14 @@ RUNSLOT_JSON_DECLARE(TreeTotals);
 
 // What the reaper leaves in a file, once the last process has ended.
 struct TreeEnd {
-  bool executed = false;  // whether its first process got as far as the job's program
+  bool executed = false;  // whether the first process executed the job's program
   int wait_status = 0;    // of that process
   TreeTotals totals;
 };
 RUNSLOT_JSON_DECLARE(TreeEnd);
 
 struct ProcessTree {
-  std::string file;  // for its end
+  std::string file;  // where the reaper writes the TreeEnd
   Process reaper;    // the run's first process
 
   // For the reaper, once it has no child left.

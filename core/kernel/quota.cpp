@@ -39,7 +39,7 @@ Quota backstopOf(const Quota& quota) {
 }
 
 Quota atMost(Quota quota, std::optional<double> cpus) {
-  constexpr std::int64_t shortest = 1000;  // the kernel's
+  constexpr std::int64_t shortest = 1000;  // the kernel's minimum
   if (!cpus || quota.cpus() <= *cpus) return quota;
   quota.usec = static_cast<std::int64_t>(*cpus * static_cast<double>(quota.period_usec));
   return quota.usec < shortest ? Quota{} : quota;  // the bound itself still holds
@@ -57,7 +57,7 @@ std::optional<Quota> readQuota(const Cgroup& cgroup) {
 
 std::optional<double> highestQuotaBelow(const Cgroup& cgroup) {
   if (cgroup.v2) return std::nullopt;
-  // The nearest quota is the lowest, by the same rule.
+  // On v1 no child has more than its parent, so the nearest quota is the lowest.
   for (Path at = cgroup.folder("cpu"); at.has_relative_path(); at = at.parent_path()) {
     if (const auto quota = readQuota(v1CgroupAt(at)); quota && quota->usec > 0)
       return quota->cpus();

@@ -22,7 +22,7 @@ struct Quota {
 // if the job lifts its own. Were the two equal, each cgroup would count part of the throttling.
 [[nodiscard]] Quota backstopOf(const Quota& quota);
 
-// The quota, lowered to so many CPUs if it is higher.
+// The quota, lowered to `cpus` if it is higher.
 [[nodiscard]] Quota atMost(Quota quota, std::optional<double> cpus);
 
 // Nothing if the cgroup is gone, or the kernel has no quotas.
@@ -32,7 +32,8 @@ struct Quota {
 // bound: it refuses a child more than an ancestor has.
 [[nodiscard]] std::optional<double> highestQuotaBelow(const Cgroup& cgroup);
 
-// Also lowers what the kernel would not let stay higher: the burst, and v1's quotas further down.
+// Also lowers the settings that the kernel requires to be no higher: the burst, and on v1 the
+// quotas of descendants.
 void writeQuota(const Cgroup& cgroup, const Quota& quota);
 
 // The share of each period that real-time tasks may use, on cgroup v1.

@@ -107,7 +107,7 @@ class PerfFilterBuilder {
   explicit PerfFilterBuilder(bool gives_up_setuid = false) {
     for (const std::string& abi : nodeAbis()) addAbi(filter_.get(), abi);
     check(seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_NNP, gives_up_setuid ? 1 : 0));
-    // Or a kernel before 5.16 would slow the job down with a Spectre mitigation.
+    // Otherwise a kernel before 5.16 would slow the job down with a Spectre mitigation.
     check(seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_SSB, 1));
   }
 
@@ -154,8 +154,8 @@ std::vector<Abi> callableAbis() {
 }
 
 void loadPerfFilter(bool allow_own_tasks, bool unprivileged) {
-  // The kernel takes a filter from any user who gives up setuid programs. That is not asked of one
-  // who can count nothing anyway, as under the filter of a host's own runslot.
+  // The kernel takes a filter from any user who gives up setuid programs. We spare a user who can
+  // count nothing anyway, as under the filter of a host's own runslot.
   if (unprivileged && ::geteuid() != 0 && callPerf({}) == -EPERM) return;
   const PerfFilterBuilder filter(unprivileged);
   if (allow_own_tasks) {

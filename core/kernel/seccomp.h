@@ -34,8 +34,8 @@ inline constexpr std::uint64_t kPidIsCgroup = 4;
 // leaves setuid programs working.
 void loadPerfFilter(bool allow_own_tasks, bool unprivileged = false);
 
-// The same, but each such call waits for whoever holds the returned listener, and fails once nobody
-// does. No process under this filter can have a seccomp listener of its own.
+// As loadPerfFilter(), but each perf_event_open waits for whoever holds the returned listener, and
+// fails once nobody does. No process under this filter can have a seccomp listener of its own.
 [[nodiscard]] UniqueFd loadAskingPerfFilter();
 
 enum class PerfScope { nothing, own_tasks, anything };

@@ -182,7 +182,7 @@ void callSystemd(const std::vector<UnitCall>& calls, Nanos patience, SystemdRout
   const auto stalled = [&] {
     return Error(fmt::format("systemd did not answer within {:g} s{}", toSeconds(patience),
                              route == SystemdRoute::system_bus ? " on the system bus" : ""),
-                 "find out what holds it up, in `systemctl list-jobs` and the system log");
+                 "look for the cause in `systemctl list-jobs` and the system log");
   };
   // daemon-reexec drops every connection. Each call can be repeated.
   const Nanos deadline = uptime() + patience;

@@ -21,7 +21,7 @@ std::vector<pid_t> threadsOf(const Cgroup& cgroup, std::size_t most = kMostThrea
     for (const auto line : split(list, '\n'))
       threads.push_back(parseNumber<pid_t>(line).value_or(0));
   }
-  // The first threads of a pilot are those of its own machinery.
+  // Keep the last threads, since a pilot's first threads are its own and not its payloads'.
   if (threads.size() > most)
     threads.erase(threads.begin(), threads.end() - static_cast<std::ptrdiff_t>(most));
   return threads;
@@ -68,7 +68,7 @@ void moveThreads(const Cgroup& cgroup, const CpuSet& cpus) {
   if (cgroup.tree && cgroup.tree->reaper.alive())
     threads.insert(threads.begin(), cgroup.tree->reaper.pid);
   const CpuSet before = threads.empty() ? CpuSet{} : affinityOf(threads.front());
-  // A thread that began during the first round may have the old ones.
+  // A thread that began during the first round may have the old affinity.
   for (int round = 0; round < 2; ++round, threads = threadsOf(cgroup, SIZE_MAX)) {
     for (const pid_t thread : threads) {
       if (const CpuSet own = affinityOf(thread); own == before || !own.within(cpus))

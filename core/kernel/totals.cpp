@@ -79,7 +79,7 @@ void addV2Totals(const Cgroup& cgroup, Totals& totals) {
 }
 
 void addV1Totals(const Envelope& envelope, Totals& totals) {
-  // These do not reach the envelope, and go with the leaf.
+  // These counts do not reach the envelope, and vanish with the leaf.
   const Cgroup leaf = envelope.leaf();
   totals.oom_kills = readV1OomKills(leaf);
   const Text io = leaf.read("blkio", "blkio.throttle.io_service_bytes_recursive");

@@ -22,7 +22,7 @@ struct Totals {
   std::optional<std::uint64_t> oom_kills;
   std::optional<std::uint64_t> read_bytes;
   std::optional<std::uint64_t> write_bytes;
-  std::optional<Nanos> kept_off;  // of its waiting, the time in which none of its own tasks ran
+  std::optional<Nanos> kept_off;  // the part of the waiting in which none of the job's tasks ran
   std::optional<Nanos> io_waiting;
   std::optional<Nanos> memory_waiting;
 };
@@ -30,13 +30,13 @@ RUNSLOT_JSON_DECLARE(Totals);
 
 [[nodiscard]] Totals readTotals(const Envelope& envelope);
 
-// Totals only grow, but some go with the leaf. This keeps the highest reading of each.
+// Totals only grow, but some vanish with the leaf. This keeps the highest reading of each.
 [[nodiscard]] Totals highest(const Totals& first, const Totals& second);
 
 [[nodiscard]] std::optional<CpuTimes> readCpuTimes(const Cgroup& cgroup);
 
 [[nodiscard]] std::optional<std::uint64_t> readV1OomKills(const Cgroup& cgroup);
-// The time that quotas held the job back. The count goes with the leaf.
+// The time that quotas held the job back. The count vanishes with the leaf.
 [[nodiscard]] std::optional<Nanos> readThrottled(const Envelope& envelope);
 [[nodiscard]] std::optional<Nanos> readCpuTotal(const Cgroup& cgroup);
 // Its CPU time on these CPUs. Only cgroup v1 keeps that.

@@ -64,8 +64,9 @@ std::vector<UnitCall> startSlice(const Envelope& envelope, const Limits& limits)
   // These keep the controllers, and so the totals, on the slice once its scope is gone.
   call.switches = {"CPUAccounting", "MemoryAccounting", v2 ? "IOAccounting" : "BlockIOAccounting"};
   if (v2 || !envelope.hasLeaf()) return {call};
-  // When a v1 slice first gets the devices controller, systemd moves every process below it into
-  // it, and so out of a container's device rules. An empty child brings the controller beforehand.
+  // When a v1 slice first gets the devices controller, systemd moves every process below the slice
+  // into the slice itself, and so out of a container's device rules. An empty child slice brings
+  // the controller in beforehand.
   const std::string child = fmt::format("{}-devices.slice", Path(envelope.slice).stem());
   return {call, {.verb = UnitVerb::start, .unit = child, .texts = {{"DevicePolicy", "strict"}}}};
 }

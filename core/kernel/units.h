@@ -7,14 +7,14 @@
 namespace runslot {
 
 [[nodiscard]] std::vector<UnitCall> startSlice(const Envelope& envelope, const Limits& limits);
-// Never the container's own scope: any change there makes systemd write its device rules anew, and
-// so shuts out a GPU that another hook has let in.
+// Changes the slice, and never the container's own scope. Any change to the scope makes systemd
+// rewrite its device rules, which shuts out a GPU that another hook has let in.
 [[nodiscard]] std::optional<UnitCall> adjustSlice(const Envelope& envelope, const Limits& limits);
 // A call of its own, since systemd before 252 does not know that a weight of 0 means idle.
 [[nodiscard]] UnitCall idleSlice(const Envelope& envelope);
 
-// So that its device rules stay, a scope's new quota is written to its cgroup behind systemd's
-// back. A drop-in then keeps a reload from bringing back the old one.
+// A scope's new quota is written straight to its cgroup, so that systemd leaves its device rules
+// alone. This drop-in keeps a reload from bringing back the old quota.
 void keepScopeQuota(const Envelope& envelope, const Quota& quota);
 
 // The same for all the limits of an adopted cgroup, if it is a scope.

@@ -52,7 +52,7 @@ void addDelivery(Database& db, const Json& body) {
       {RUNSLOT_PATH(job.delivered), dump(lookup(body, "delivered")), lookup(body, "run")});
 }
 
-// The time from which the age of records is reckoned. It follows the wall clock forwards, but at no
+// The time from which the age of records is counted. It follows the wall clock forwards, but at no
 // more than twice the pace of the boot clock, so that a wrong date cannot empty the ledger.
 Nanos steadyTime(Database& db, const Moment& time) {
   const auto stored = [&](const char* name) {
@@ -72,7 +72,7 @@ Nanos steadyTime(Database& db, const Moment& time) {
   return std::min(steady, time.since_epoch);
 }
 
-// A little with each write, so that no job's exit pays for a change of the setting.
+// Prunes a little with each write, so that no job's exit pays for a shorter retention.
 void prune(Database& db, const std::string& oldest) {
   if (db.run("SELECT 1 FROM runs WHERE at < ? LIMIT 1", {oldest}).is_null()) return;
   for (const char* table : {"records", "runs"}) {

@@ -25,7 +25,7 @@ bool readsSoundly(const std::function<void()>& step) {
   }
 }
 
-// Copies a damaged ledger to an empty one. Each run is in two tables, so it outlasts the loss of
+// Copies a damaged ledger to an empty one. Each run is in two tables, so it survives the loss of
 // any one page.
 class Salvage {
  public:
@@ -34,7 +34,7 @@ class Salvage {
   void copy() {
     const std::int64_t first =
         seqFrom({"SELECT min(seq) FROM runs", "SELECT min(seq) FROM records"});
-    // No later run may take a number that an export has passed.
+    // No later run may take a sequence number that an export has already passed.
     const std::int64_t last =
         seqFrom({"SELECT max(seq) FROM sqlite_sequence", "SELECT max(seq) FROM runs",
                  "SELECT max(seq) FROM records"});
@@ -47,7 +47,7 @@ class Salvage {
                [&](const Statement& row) { takeRow(row); });
     copyFromBothEnds("events", {"key", "kind", "at", "json"});
     copyFromBothEnds("totals", {"name", "value"});
-    // The metrics take a ledger of the same identity to go on from this sum.
+    // A ledger with the same identity must continue this sum, or the metrics would fall.
     to_.run("INSERT OR IGNORE INTO totals SELECT 'cpu_seconds', total(cpu_seconds) FROM runs");
     readsSoundly([&] {
       to_.run("UPDATE ledger SET identity = coalesce(?, identity)",
@@ -85,7 +85,7 @@ class Salvage {
     writer_.add(record.run, record, row.column(0));
   }
 
-  // Makes up for a record that is lost, from the figures that have a column.
+  // Rebuilds a lost record from the figures that have a column.
   void takeRow(const Statement& row) {
     const Json seq = row.column(0);
     if (!to_.run("SELECT 1 FROM runs WHERE seq = ?", {seq}).is_null()) return;
@@ -153,7 +153,7 @@ void saveInto(const Path& saved, const Path& file) {
     if (from.run("PRAGMA user_version") > 0) Salvage(from, to).copy();
   });
   to.script("COMMIT; PRAGMA journal_mode = WAL");
-  // A group that was let in stays so.
+  // A group that could read the old ledger can read the new one.
   const FileOptions access = optionsOf(file, Keep::synced);
   if (::chown(saved.c_str(), access.owner, access.group) != 0 ||
       ::chmod(saved.c_str(), access.mode) != 0)
@@ -219,7 +219,7 @@ Path salvageLedger(const Path& file) {
   Path aside = setAside(file);
   if (::rename(saved.c_str(), file.c_str()) != 0) throwErrno("replace", file);
   removeWithLog(saved);
-  // This makes its log, which a reader who is not root could not.
+  // Opening the ledger creates its log, which a reader who is not root could not do.
   Database(file, kReadersPatience).run("PRAGMA user_version");
   return aside;
 }
@@ -227,7 +227,7 @@ Path salvageLedger(const Path& file) {
 Path setAside(const Path& file) {
   Path aside =
       fmt::format("{}.corrupt-{}-{}", file, rfc3339(now().since_epoch).substr(0, 10), randomHex(8));
-  // The log first: left behind, it would be played into the new ledger.
+  // Rename the log first. If it were left behind, SQLite would replay it into the new ledger.
   for (const char* suffix : {"-wal", "-shm", ""}) {
     if (::rename(fmt::format("{}{}", file, suffix).c_str(),
                  fmt::format("{}{}", aside, suffix).c_str()) != 0 &&

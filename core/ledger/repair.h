@@ -2,7 +2,7 @@
 
 #include "core/ledger/sqlite.h"
 
-// Finds damage in a ledger, and saves what it has spared.
+// Finds damage in a ledger, and saves what is still readable.
 namespace runslot {
 
 // Reads all of the file.
@@ -15,11 +15,11 @@ namespace runslot {
 // Throws unless its disk has room for salvageLedger().
 void requireRoomForCopy(const Path& file);
 
-// Sets the ledger aside, and gives its new name. One with all that can still be read, and with the
-// same cursors, takes its place. Nobody may be writing to it.
+// Sets the ledger aside, and gives its new name. A new ledger takes its place, with all that can
+// still be read and the same cursors. Nobody may be writing to the ledger.
 Path salvageLedger(const Path& file);
 
-// Only renames it, and gives its new name.
+// Renames the ledger without saving anything, and gives its new name.
 Path setAside(const Path& file);
 
 // The names of the files that were set aside, and that nobody has removed.

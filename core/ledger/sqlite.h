@@ -39,7 +39,7 @@ class Statement {
 
 class Database {
  public:
-  // An empty name gives one that is not kept.
+  // An empty name gives a temporary database.
   Database(const Path& file, Nanos patience);
   // For reading, with no lock taken and no file made beside it. Nobody may be writing to it.
   [[nodiscard]] static Database untouched(const Path& file);

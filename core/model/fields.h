@@ -4,7 +4,8 @@
 
 #include "core/model/summary.h"
 
-// Where a member of Record is in the JSON, such as "cpu.seconds". A misspelt one does not compile.
+// The path of a member of Record in the JSON, such as "cpu.seconds". A misspelt member does not
+// compile.
 #define RUNSLOT_PATH(member) \
   (static_cast<void>(std::type_identity<decltype(Record{}.member)>{}), std::string_view(#member))
 
@@ -33,7 +34,8 @@ struct Field {
   std::string_view path;
   Json (*get)(const Record&) = nullptr;
   void (*set)(Record&, const Json&) = nullptr;
-  // Quicker, for millions of rows. A column's type says which of them its field has.
+  // Quicker accessors, for millions of rows. The type of a field's column says which of them are
+  // set.
   Record::Figure (*get_number)(const Record&) = nullptr;
   void (*set_number)(Record&, Record::Figure) = nullptr;
   void (*set_text)(Record&, std::optional<std::string_view>) = nullptr;
@@ -43,11 +45,11 @@ struct Field {
   bool is_summarized = false;
   std::optional<Sum> sum;   // the total has the column's name
   std::string_view metric;  // the job's ad has the figure under this name, with "Usage" appended
-  bool only_node_knows = false;  // so it is null in a record that HTCondor's figures make up
+  bool only_node_knows = false;  // so it is null in a record made from HTCondor's figures
 };
 [[nodiscard]] std::span<const Field> recordFields();
 
-// Those that have a mark, such as &Field::sum.
+// The fields in which this member is set, such as &Field::sum.
 [[nodiscard]] std::vector<Field> fieldsWhere(auto Field::*mark) {
   std::vector<Field> fields;
   for (const Field& field : recordFields()) {

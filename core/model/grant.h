@@ -32,15 +32,17 @@ struct Grant {
   std::size_t family = 0;  // a hash of its parent cgroup, since weights act only among siblings
 
   std::int64_t granted_milli = 0;
-  CpuSet own;       // no other job owns these
-  CpuSet cpus;      // where it runs
-  CpuSet borrowed;  // those of its neighbours among them; while it has any, its weight is low
-  bool throttled = false;  // backfill that could give way on no CPU, and so is all but stopped
-  bool overflow = false;   // it wants CPUs of its own and has none
-  bool promoted = false;   // it has got them since
+  CpuSet own;   // no other job owns these
+  CpuSet cpus;  // where it runs
+  // The part of `cpus` that is its neighbours'; while it has any, its weight is low.
+  CpuSet borrowed;
+  // Backfill that has no CPU where it could give way, and so is almost stopped.
+  bool throttled = false;
+  bool overflow = false;          // it wants CPUs of its own and has none
+  bool promoted = false;          // it has got CPUs of its own after an overflow
   bool outweighs_guests = false;  // a ceiling that has guests, and so the highest weight
   Nanos shared_since{};  // uptime since which others may run on its own CPUs; zero if they may not
-  Nanos shared{};        // such time before that
+  Nanos shared{};        // the shared time before `shared_since`
 
   // Set until the kernel has been told, so that a crash in between is repaired.
   bool cpus_pending = false;

@@ -15,7 +15,7 @@ constexpr auto namesOf(QueueState /*tag*/) {
 // What a job's ad tells beyond the record.
 struct AdFacts {
   MeasuredBy measured_by{};
-  bool has_nodes_record = false;  // or else the fields that only a node knows have their defaults
+  bool has_nodes_record = false;  // if false, the fields that only a node knows have their defaults
   bool parallel = false;
   Record::Count starts;
   std::optional<QueueState> state;
@@ -39,7 +39,7 @@ class ListedRecord : public Record {
     return ad_ && ad_->measured_by == MeasuredBy::htcondor;
   }
   [[nodiscard]] bool isHeld() const { return ad_ && ad_->hold_reason; }
-  // Release 0.1.0 did not.
+  // Whether the record has a verdict on memory, which those of release 0.1.0 lack.
   [[nodiscard]] bool judgesMemory() const;
 
  private:

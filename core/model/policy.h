@@ -34,7 +34,8 @@ struct Policy {
   Mode mode = Mode::enforce;
   std::uint64_t shares_per_cpu = 100;
   Placement placement = Placement::pinned;
-  bool placement_is_rules = false;  // a rule has named it, so no caller's request changes it
+  // A rule has set the placement, so no caller's request changes it.
+  bool placement_is_rules = false;
   bool cap = false;
   bool whole_cores = false;
   bool backfill_siblings = false;

@@ -166,10 +166,10 @@ struct Record {
   [[nodiscard]] Figure activeSeconds() const {
     return wall_seconds ? Figure(*wall_seconds - suspended_seconds.value_or(0)) : std::nullopt;
   }
-  // Nothing unless it is known of each GPU.
+  // Absent unless the busy time of every GPU is known.
   [[nodiscard]] Figure gpuBusySeconds() const;
   [[nodiscard]] Figure gpuEfficiency() const;
-  // With that of its GPUs, unless the meter of the whole node has counted that already.
+  // The energy including the GPUs', unless the meter of the whole node has counted theirs already.
   [[nodiscard]] Figure joules() const;
 };
 RUNSLOT_JSON_DECLARE(Record);

@@ -52,6 +52,10 @@ std::string newKey() {
   return fmt::format("{:0{}x}{}", now().since_epoch / 1ms, kKeyTimeDigits, randomHex(12));
 }
 
+std::string displayName(std::string_view id, const std::optional<std::string>& name) {
+  return name.value_or(std::string(id.substr(0, 12)));
+}
+
 std::string shortId(std::string_view key) { return std::string(key.substr(kKeyTimeDigits)); }
 
 Nanos ageOfKey(std::string_view key) {

@@ -19,7 +19,7 @@ struct Subject {
   std::string scheduler = "none";
   Kind kind = Kind::container;
   double cpus = 0;           // its request; 0 is none
-  std::uint64_t shares = 0;  // these come first, where they are a whole number of CPUs
+  std::uint64_t shares = 0;  // these replace `cpus` where they give a whole number of CPUs
   std::optional<std::string> owner;
   std::optional<std::string> image;
 };
@@ -52,6 +52,10 @@ RUNSLOT_JSON_DECLARE(Job);
 // Whether it is 64 hex digits, as Docker, Podman and containerd make up for a container.
 [[nodiscard]] bool isEngineId(std::string_view id);
 
+// What to call a job: its name, or else the start of its id, as Docker shows it.
+[[nodiscard]] std::string displayName(std::string_view id,
+                                      const std::optional<std::string>& name = std::nullopt);
+
 // Where a container's request was read. A ceiling is a quota that came alone, and from no
 // scheduler.
 enum class RequestSource { none, shares, quota, ceiling, cpuset };
@@ -60,9 +64,9 @@ enum class RequestSource { none, shares, quota, ceiling, cpuset };
 struct CpuRequest {
   double cpus = 0;  // 0 is no request
   double weighs_as_cpus = 1;
-  bool is_cpuset = false;  // it wants the very CPUs of its cpuset
+  bool is_cpuset = false;  // it wants exactly the CPUs of its cpuset
   RequestSource source = RequestSource::none;
-  std::optional<Placement> placement;  // where its caller means one by it
+  std::optional<Placement> placement;  // set if the caller's rule implies a placement
 };
 
 // The bounds that its caller has set, which no grant widens. Zero or empty means unset.
@@ -76,7 +80,8 @@ struct Resources {
   bool needs_mirror = false;  // it has settings that act only when the envelope has them too
 
   CpuSet memory_nodes;  // the NUMA nodes that its memory comes from
-  // Its caller gives the same one to many jobs, so it is neither a request nor a reason to refuse.
+  // The caller gives this same cpuset to many jobs, so it is neither a request nor a reason to
+  // refuse.
   bool cpuset_is_shared = false;
 
   [[nodiscard]] Quota quota() const {
@@ -110,14 +115,14 @@ struct JobRequest {
   Envelope envelope;
   bool passes_gate = false;       // it must run even while the node is closed
   bool may_be_admitted = false;   // a window with --admit takes it in
-  Process creator;                // is setting it up
+  Process creator;                // the process that is setting the job up
   std::optional<Process> parent;  // the job is killed when this process ends
   Json details = Json::object();  // what its kind keeps for itself
 };
 
 // Names a run. Unique, and sorts by age.
 [[nodiscard]] std::string newKey();
-// Its random half, as the id of a job that has none of its own.
+// The random half of a run's key, as the id of a job that has none of its own.
 [[nodiscard]] std::string shortId(std::string_view key);
 // By the wall clock.
 [[nodiscard]] Nanos ageOfKey(std::string_view key);

@@ -14,7 +14,7 @@ Nanos Suspension::until(Nanos time) const {
 
 std::string Run::toString() const {
   const std::string name = fmt::format("{} {}", kind == Kind::plain ? "plain job" : nameOf(kind),
-                                       printable(id.empty() ? key : id.substr(0, 12)));
+                                       printable(id.empty() ? key : displayName(id)));
   return job.id ? fmt::format("{} (job {})", name, *job.id) : name;
 }
 

@@ -19,7 +19,7 @@ enum class Phase {
   starting,  // it has passed the gate after a wait, and is being released
   running,
   exited,  // its processes have ended, and its caller may yet start them again
-  ended,   // it has its record, and waits for its caller to let go of it
+  ended,   // it has its record, and waits for its caller to remove it
 };
 constexpr auto namesOf(Phase /*tag*/) {
   return nameList("admitted", "created", "waiting", "starting", "running", "exited", "ended");
@@ -47,10 +47,11 @@ struct Suspension {
 };
 RUNSLOT_JSON_DECLARE(Suspension);
 
-// Times what everything else takes on a job's own CPUs. It stops while the job is suspended.
+// Measures the time that other processes take on a job's own CPUs. It stops while the job is
+// suspended.
 struct ForeignClock {
-  CpuSet cpus;                   // those that it is timing now
-  Nanos mark{};                  // its reading for them when it began
+  CpuSet cpus;                   // the CPUs that it is timing now
+  Nanos mark{};                  // its reading for those CPUs when it began
   std::optional<Nanos> earlier;  // absent until the job has run on CPUs of its own
 };
 RUNSLOT_JSON_DECLARE(ForeignClock);
@@ -69,7 +70,7 @@ struct Ending {
 };
 RUNSLOT_JSON_DECLARE(Ending);
 
-// One execution of a job, from its admission until its caller has let go of it.
+// One execution of a job, from its admission until its caller has removed it.
 struct Run {
   // Who it is.
   std::string key;
@@ -89,20 +90,20 @@ struct Run {
   PerfMode perf = PerfMode::deny;
   Resources resources;
   std::vector<Gpu> gpus;
-  std::vector<Gpu> watched_gpus;        // the same, or all of the node's if it may use any
-  bool sees_all_gpus = false;           // and was not given them, so only those that it uses count
+  std::vector<Gpu> watched_gpus;  // the same, or all of the node's if it may use any
+  bool sees_all_gpus = false;     // it was not given its GPUs, so only those that it uses count
   std::optional<std::string> gpu_note;  // why one that it named gave no CPUs to prefer
-  Strings variables;                    // NAME=VALUE, for its environment unless it has set them
+  Strings variables;                    // why a GPU that it named gave no CPUs to prefer
   int weight = 0;                       // in v2's units
   Grant grant;                          // a recent copy; the node file has the one in force
   Envelope envelope;
-  bool limits_are_stale = false;  // they have to be written again once the leaf exists
+  bool limits_are_stale = false;  // the limits must be written again once the leaf exists
   bool passes_gate = false;
   std::optional<WindowSettings> wants_node;  // it is to have a window of its own
 
   // How far it has come.
   Phase phase = Phase::admitted;
-  std::optional<std::string> window;  // the one that it ran in
+  std::optional<std::string> window;  // the window that it ran in
   std::vector<Call> calls;
   Process init;  // its first process
   Process supervisor;
@@ -110,7 +111,7 @@ struct Run {
   std::optional<Baseline> start;
   Suspension suspension;
   std::optional<ForeignClock> foreign;  // absent once a reading has been missed
-  Totals totals;                        // read before the leaf went
+  Totals totals;                        // read before the leaf was removed
   std::optional<Moment> killed;
   bool forced = false;            // its caller is removing it by force, and waits only briefly
   bool restarted = false;         // it has exited, and run again
@@ -128,8 +129,7 @@ struct Run {
     return job.memory_bytes ? job.memory_bytes : memoryLimitBytes();
   }
   [[nodiscard]] bool ended() const { return phase == Phase::ended; }
-  // Its caller stands for its first process, and starts the job's own processes as often as it
-  // likes.
+  // Whether `init` is the job's caller, which can start the job's own processes again and again.
   [[nodiscard]] bool initIsCaller() const { return parent == init; }
   [[nodiscard]] bool hasQuota() const { return resources.quota_usec > 0 || grant.capped(); }
   // Its name in messages.

@@ -16,7 +16,7 @@ struct Score {
 RUNSLOT_JSON_DECLARE(Score);
 using Scores = std::map<std::string, Score>;
 
-// Such as ClassAds allow.
+// Whether ClassAds allow this as the name of an attribute.
 [[nodiscard]] bool isScoreName(std::string_view name);
 
 }  // namespace runslot

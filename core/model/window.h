@@ -38,7 +38,8 @@ struct Window {
 };
 RUNSLOT_JSON_DECLARE(Window);
 
-// The first has the node, or is emptying it. The node is closed while there are any.
+// The first window has the node, or is emptying it. The node is closed while the queue is not
+// empty.
 using WindowQueue = std::vector<Window>;
 
 // What decides whether a job may start now.

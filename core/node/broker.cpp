@@ -54,7 +54,7 @@ void Broker::holdRound(const StateDir& dir, const LedgerPlace& ledger) {
   const Round round = measure(dir, *state);
   if (Trace trace = Trace::begin(dir, "lending")) trace.write(lineOf(*state, round));
   const auto changes = lending_.decide(*state, machine_->site(state->reserved), round);
-  // A weight that could not be written must not wait for the next job.
+  // Retry a weight that could not be written, without waiting for the next job.
   const auto is_pending = [](const Grant& grant) {
     return grant.isElasticOwner() && grant.limits_pending;
   };

@@ -7,9 +7,9 @@
 
 namespace runslot {
 
-// Measures the elastic jobs, and carries out the decisions on lending. The supervisor of each has a
-// broker, and the one that holds a lock works for the whole node. It stores nothing but the loans,
-// so any other can take over.
+// Measures the elastic jobs, and carries out the decisions on lending. The supervisor of each
+// elastic job has a broker, and the broker that holds the lock works for the whole node. Only the
+// loans are stored, so any other broker can take over.
 class Broker {
  public:
   // The uptime at which work() is due.
@@ -38,8 +38,8 @@ class Broker {
   Lending lending_;
 };
 
-// A round that took so long is followed by this pause, so that lending takes a hundredth of a core
-// at most, with the time that systemd needs.
+// The pause after a round that took this long. It keeps lending, including systemd's work, to a
+// hundredth of a core.
 [[nodiscard]] Nanos pauseAfterRound(Nanos took);
 
 }  // namespace runslot

@@ -8,7 +8,7 @@
 namespace runslot {
 namespace {
 
-// Where systemd's Docker, Podman, Kubernetes and HTCondor put their jobs, and where we do.
+// Where Docker, Podman, Kubernetes, HTCondor and runslot put their jobs under systemd.
 constexpr std::array<std::string_view, 9> kHomesOfJobs{
     "system.slice",   "machine.slice", "kubepods.slice",
     "htcondor.slice", "docker",        "libpod_parent",
@@ -50,7 +50,8 @@ void confine(Confined& entry, const CpuSet& owned, const std::function<void()>& 
     entry.before.reset();
     entry.cpus.clear();
   } else if (*cpus != entry.cpus) {
-    // Saved first, so that whoever follows a crash knows what to put back, and writes again.
+    // Save first, so that after a crash the next process knows what to put back, and writes the
+    // cpuset again.
     entry.before = before;
     entry.cpus.clear();
     save();
@@ -87,8 +88,8 @@ std::vector<Confined> revised(std::vector<Confined> entries, const Config& confi
     if (std::any_of(entries.begin(), entries.end(), named)) continue;
     const Cgroup root = viewCgroups().root;
     Confined entry{name, ConfinedCpuset::at(root, cgroupPathOf(root, name))};
-    // Two entries for one cgroup would each put back what the other has set. So the old one has to
-    // be gone first.
+    // Two entries for one cgroup would each put back what the other has set. So the old entry has
+    // to be gone first.
     const auto overlaps = [&](const Confined& other) {
       return !other.refusal && (holds(other.cpuset.folder, entry.cpuset.folder) ||
                                 holds(entry.cpuset.folder, other.cpuset.folder));
@@ -115,7 +116,7 @@ std::optional<CpuSet> confinedCpus(const CpuSet& bound, const CpuSet& owned) {
 std::optional<Error> refusalByName(const Config& config, const std::string& name) {
   const Cgroup root = viewCgroups().root;
   const std::string path = cgroupPathOf(root, name);
-  if (path.empty()) return containsJobs(name, "that is the whole node");
+  if (path.empty()) return containsJobs(name, "it is the root cgroup");
   if (std::count(kHomesOfJobs.begin(), kHomesOfJobs.end(), path) > 0)
     return containsJobs(name, "jobs run in it");
   for (const std::string& foreign : config.window.foreign_cgroups) {

@@ -49,7 +49,8 @@ std::optional<Record> finish(const StateDir& dir, std::string_view key, const Wa
       if (!run->envelope.underSystemd()) return clearAway(dir, *run);
       // The caller need not wait for systemd, which may be stalled.
       kindOf(*run).clearAway(dir, *run);
-      // A job's parent may take its whole unit with it as we return. An engine stays.
+      // A job's parent may be stopped with its whole unit as soon as we return. A container engine
+      // stays.
       startHelper("runslot-cleaner",
                   run->parent ? HelperMove::before_return : HelperMove::in_background, [&] {
                     if (!run->parent) std::this_thread::sleep_for(kTimeForCaller);

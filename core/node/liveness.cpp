@@ -49,7 +49,7 @@ bool examine(NodeChange& node, const std::string& key) {
   // A supervisor that is alive is writing the record.
   if (run && !run->ended() && !watched) {
     logRepair(fmt::format("{} ended unnoticed", *run));
-    // If this fails, as on a full disk, its CPUs are free all the same, and a sweep tries again.
+    // If this fails, as on a full disk, the job's CPUs are still freed, and a sweep tries again.
     tryExecute(dir, key, event::Exit{}, {.free_cpus = [](const Run&) {}});
   }
   node.drop(key);

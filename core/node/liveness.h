@@ -7,7 +7,7 @@ namespace runslot {
 // How hard to check that the supervisor of each grant is still alive.
 enum class Scrutiny {
   pid_exists,     // one system call for each job
-  is_supervisor,  // also sees through a zombie or a reused pid
+  is_supervisor,  // also detects a zombie or a reused pid
   owners_only,    // is_supervisor for jobs that own CPUs, and pid_exists for the others
 };
 

@@ -9,7 +9,8 @@
 
 namespace runslot {
 
-// One turn at the node's state, under its lock. A state that is missing or damaged is rebuilt.
+// One change of the node's state, under the node's lock. A state that is missing or damaged is
+// rebuilt.
 class NodeChange {
  public:
   NodeChange(const StateDir& dir, const LedgerPlace& ledger, Nanos patience);
@@ -23,14 +24,14 @@ class NodeChange {
   // Adds the grants of runs that have none in the node file.
   void addMissingGrants();
 
-  // Places every grant anew, on paper.
+  // Places every grant again, without telling the kernel.
   void replan();
   // Stores the state and tells the kernel what changed. A crash in between leaves the grants marked
   // as pending, and the next commit applies them.
   void commit();
   // After a commit: throws if a job that should have left these CPUs is still on them.
   void requireVacated(const CpuSet& cpus) const;
-  // After a commit: throws if this run's limits could not be written. The next one tries again.
+  // After a commit: throws if this run's limits could not be written. The next commit tries again.
   void requireApplied(std::string_view key);
 
   NodeState state;

@@ -7,12 +7,12 @@
 
 namespace runslot {
 
-// Admission's decisions, with no effect on the node: `explain` makes the same ones.
+// Admission's decisions. They have no effect on the node, so `explain` can make them too.
 
 // The node's GPUs that have these names. Never throws.
 [[nodiscard]] GpuMatch findGpus(const Strings& names);
 
-// The run before it has CPUs. Throws if the job or its asks cannot be taken.
+// The run before it has CPUs. Throws if the job or its asks must be refused.
 [[nodiscard]] Run planRun(const Config& config, JobRequest request);
 
 // Adds the run's grant to the state, and places everyone. Throws if no CPU is open to it.

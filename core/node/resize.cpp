@@ -57,7 +57,7 @@ Quota tryResize(const StateDir& dir, const Run& run, const Resize& wanted) {
 }
 
 void resize(const StateDir& dir, const Run& run, const Resize& wanted) {
-  // Before the weight, which a cgroup takes only once it is no longer idle.
+  // Mirror before writing the weight, which a cgroup takes only once it is no longer idle.
   Run resized = run;
   resized.resources = wanted.resources;
   mirrorLeaf(resized);

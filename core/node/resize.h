@@ -11,10 +11,10 @@ struct Resize {
   bool to_backfill = false;
 };
 
-// A resize is tried on paper, then its caller changes what else it has to, then it is applied.
-// Either step throws if the new request is refused, and the old grant stays.
+// A resize has three steps: tryResize() checks it, the caller makes its own changes, and the resize
+// is applied. The first and the last throw if the new request is refused, and the old grant stays.
 
-// Gives the quota that is in force until then.
+// Gives the quota that stays in force until the resize is applied.
 [[nodiscard]] Quota tryResize(const StateDir& dir, const Run& run, const Resize& wanted);
 
 void resize(const StateDir& dir, const Run& run, const Resize& wanted);

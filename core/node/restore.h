@@ -4,7 +4,7 @@
 
 namespace runslot {
 
-// From each checkpoint that has no run, restores the run if its job may still be there, and else
+// For each checkpoint without a run: restores the run if its job may still exist, and otherwise
 // records it as lost.
 void restoreRuns(const StateDir& dir, const LedgerPlace& ledger);
 

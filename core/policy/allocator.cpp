@@ -27,8 +27,8 @@ void addRooms(std::vector<Room<Domain>>& rooms, const std::vector<Domain>& domai
   }
 }
 
-// Visits the smallest groups of rooms that hold `count`: all but one are the roomiest, and the
-// last, which comes first, is any that suffices.
+// Visits the smallest groups of rooms that hold `count`. Each group has the roomiest rooms, plus
+// any one room that completes it, which is listed first.
 template <typename Domain, typename Visit>
 void forEachSmallestGroup(std::vector<Room<Domain>> rooms, int count, Visit visit) {
   std::stable_sort(rooms.begin(), rooms.end(),
@@ -46,8 +46,8 @@ void forEachSmallestGroup(std::vector<Room<Domain>> rooms, int count, Visit visi
   }
 }
 
-// Each idle GPU wants the room of a large job beside it. With SMT that room is never more than the
-// cores' further threads, or jobs would double up on cores elsewhere while these stay idle.
+// Each idle GPU wants room for a large job beside it. With SMT that room is at most the cores'
+// second threads. Otherwise jobs would double up on cores elsewhere while these cores stay idle.
 int roomForGpus(const NumaNode& node, int idle_gpus) {
   int further_threads = node.cpus.size();
   for (const CacheDomain& cache : node.caches)
@@ -55,10 +55,10 @@ int roomForGpus(const NumaNode& node, int idle_gpus) {
   return std::min(idle_gpus * kLargeJob, further_threads > 0 ? further_threads : CpuSet::kLimit);
 }
 
-// Of a group of NUMA nodes. Lower is better, in the order of the members.
+// The cost of a group of NUMA nodes. Lower is better, and earlier members count first.
 struct Cost {
   int far_cpus = 0;        // away from its memory or its GPUs
-  int gpus_hindered = 0;   // idle ones, whose room it takes
+  int gpus_hindered = 0;   // idle GPUs whose room it takes
   bool displaces = false;  // a small job takes the room of a large one
   int lacking_cores = 0;   // its CPUs that get no idle core
   bool beside_idle_gpu = false;
@@ -122,8 +122,8 @@ class Allocator {
   [[nodiscard]] std::array<int, 3> fitIn(const NumaNode& node, int room) const {
     const bool is_small = count_ < kLargeJob;
     if (nearly_full_) {
-      // Small jobs gather on the first nodes and large ones on the last, so that the gaps that
-      // small ones leave add up to room for a large one.
+      // Small jobs gather on the first nodes and large jobs on the last, so that the gaps between
+      // small jobs add up to room for a large job.
       const int distance = node.cpus.size() <= kLargeJob ? 0 : is_small ? node.id : -node.id;
       return {room / (2 * kLargeJob), distance, room};
     }
@@ -149,7 +149,7 @@ class Allocator {
         cost.far_cpus += each.free - left;
       const auto idle_gpus = std::count(gpus.begin(), gpus.end(), node.id);
       cost.beside_idle_gpu = cost.beside_idle_gpu || idle_gpus > 0;
-      // A scheduler hands out its first idle GPU, so the room of the last is the least loss.
+      // A scheduler hands out its first idle GPU, so taking the room of the last GPU costs least.
       if (left < roomForGpus(node, static_cast<int>(idle_gpus))) {
         cost.gpus_hindered += static_cast<int>(
             std::count_if(gpus.begin(), gpus.end(), [&](int id) { return id >= node.id; }));
@@ -222,7 +222,7 @@ std::optional<CpuSet> pickCpus(const Topology& topology, const CpuSet& free, int
                                const Wishes& wishes) {
   auto picked = Allocator(topology, free, count, wishes).pick();
   if (!picked || wishes.near.empty() || picked->within(wishes.near)) return picked;
-  // A job that spans nodes was offered the roomiest, though the near ones may hold it too.
+  // A job that spans nodes was offered the roomiest nodes, though the near nodes may hold it too.
   auto near = Allocator(topology, free & wishes.near, count, wishes).pick();
   const bool as_good = near && spreadOf(topology, *near).nodes <= spreadOf(topology, *picked).nodes;
   return as_good ? near : picked;

@@ -19,7 +19,7 @@ Text joined(const Text& outer, const Text& inner) {
   return outer && inner ? Text(*outer + '/' + *inner) : std::nullopt;
 }
 
-// A pod can bring annotations of its own, so only those of the engine that runs it count.
+// A pod can bring annotations of its own, so only the annotations of the engine that runs it count.
 Text podAnnotation(const Origin& origin, std::string_view containerd, std::string_view crio) {
   const bool is_crio = origin.cgroups_path.find("crio") != std::string::npos;
   return origin.annotation(is_crio ? crio : containerd);
@@ -40,7 +40,8 @@ void namePod(const Origin& origin, Job& job) {
                                               "io.kubernetes.container.name"));
 }
 
-// Nomad's Docker driver mounts DATA/alloc/ID/alloc in every task, which can only choose where.
+// Nomad's Docker driver mounts DATA/alloc/ID/alloc in every task. A task can choose only the mount
+// point.
 bool hasAllocationFolder(const Origin& origin) {
   return std::any_of(origin.mount_sources.begin(), origin.mount_sources.end(),
                      [](const std::string& source) {
@@ -63,55 +64,87 @@ void nameOther(const Origin& origin, Job& job) {
                      valueIn(origin.engine.labels, "com.docker.compose.service"));
 }
 
+bool always(const Origin& /*origin*/) { return true; }
+void nameNothing(const Origin& /*origin*/, Job& /*job*/) {}
+
 constexpr auto kCallers = std::to_array<Caller>({
-    {"htcondor", "shares over shares_per_cpu, or else the quota or the cpuset",
-     SharesAre::cpus_by_site, QuotaIs::request,
-     [](const Origin& origin) {
-       return origin.variable("_CONDOR_SLOT") ||
-              slotFolder(origin.variable("_CONDOR_SCRATCH_DIR").value_or(""));
-     },
-     nullptr, [](const Origin&, Job&) {}},
+    {.scheduler = "htcondor",
+     .rule = "shares over shares_per_cpu, or else the quota or the cpuset",
+     .shares = SharesAre::cpus_by_site,
+     .quota = QuotaIs::request,
+     .has_sign =
+         [](const Origin& origin) {
+           return origin.variable("_CONDOR_SLOT") ||
+                  slotFolder(origin.variable("_CONDOR_SCRATCH_DIR").value_or(""));
+         },
+     .name = nameNothing},
 
-    {"kubernetes", "shares over 1024, and the quota is only a bound", SharesAre::any_request,
-     QuotaIs::bound, isPod,
-     [](const Origin& origin) {
-       return isPod(origin) && origin.cgroups_path.find("kubepods") != std::string::npos;
-     },
-     namePod},
+    {.scheduler = "kubernetes",
+     .rule = "shares over 1024, and the quota is only a bound",
+     .shares = SharesAre::any_request,
+     .quota = QuotaIs::bound,
+     .has_sign = isPod,
+     .has_proof =
+         [](const Origin& origin) {
+           return isPod(origin) && origin.cgroups_path.find("kubepods") != std::string::npos;
+         },
+     .name = namePod,
+     .shares_cpuset = always},
 
-    {"nextflow", "shares over 1024, or else the quota or the cpuset", SharesAre::cpus_by_1024,
-     QuotaIs::request,
-     [](const Origin& origin) { return origin.variable("NXF_TASK_WORKDIR").has_value(); }, nullptr,
-     [](const Origin&, Job&) {}},
+    {.scheduler = "nextflow",
+     .rule = "shares over 1024, or else the quota or the cpuset",
+     .shares = SharesAre::cpus_by_1024,
+     .quota = QuotaIs::request,
+     .has_sign =
+         [](const Origin& origin) { return origin.variable("NXF_TASK_WORKDIR").has_value(); },
+     .name = nameNothing,
+     // By default, Nextflow does not pass its user on to Docker.
+     .owners_folder_variable = "NXF_TASK_WORKDIR"},
 
-    {"nomad", "the cores that it has reserved, and shares are only a weight", SharesAre::weight,
-     QuotaIs::bound,
-     [](const Origin& origin) { return origin.variable("NOMAD_ALLOC_ID").has_value(); },
-     hasAllocationFolder, nameNomadTask},
+    {.scheduler = "nomad",
+     .rule = "the cores that it has reserved, and shares are only a weight",
+     .shares = SharesAre::weight,
+     .quota = QuotaIs::bound,
+     .has_sign = [](const Origin& origin) { return origin.variable("NOMAD_ALLOC_ID").has_value(); },
+     .has_proof = hasAllocationFolder,
+     .name = nameNomadTask,
+     .shares_cpuset = [](const Origin& origin) { return !origin.variable("NOMAD_CPU_CORES"); },
+     .shared_cgroup_v1 = "nomad/share",
+     .shared_cgroup_v2 = "nomad.slice/share.slice"},
 
-    {"gitlab", "the quota or the cpuset, and shares are only a weight", SharesAre::weight,
-     QuotaIs::request,
-     [](const Origin& origin) { return origin.variable("CI_JOB_ID").has_value(); },
+    {.scheduler = "gitlab",
+     .rule = "the quota or the cpuset, and shares are only a weight",
+     .shares = SharesAre::weight,
+     .quota = QuotaIs::request,
+     .has_sign = [](const Origin& origin) { return origin.variable("CI_JOB_ID").has_value(); },
      // Build.ProjectUniqueName() in the runner's common/build.go.
-     [](const Origin& origin) {
-       return matchesPattern("runner-*-project-*-concurrent-*", origin.hostname);
-     },
-     [](const Origin& origin, Job& job) {
-       job.owner = origin.variable("CI_PROJECT_PATH");
-       job.batch = origin.variable("CI_JOB_NAME");
-     }},
+     .has_proof =
+         [](const Origin& origin) {
+           return matchesPattern("runner-*-project-*-concurrent-*", origin.hostname);
+         },
+     .name =
+         [](const Origin& origin, Job& job) {
+           job.owner = origin.variable("CI_PROJECT_PATH");
+           job.batch = origin.variable("CI_JOB_NAME");
+         }},
 
-    {"slurm", "shares over shares_per_cpu, or else the quota or the cpuset",
-     SharesAre::cpus_by_site, QuotaIs::request,
-     [](const Origin& origin) { return origin.variable("SLURM_JOB_ID").has_value(); }, nullptr,
-     [](const Origin& origin, Job& job) {
-       job.owner = origin.variable("SLURM_JOB_USER");
-       job.batch = origin.variable("SLURM_JOB_NAME");
-     }},
+    {.scheduler = "slurm",
+     .rule = "shares over shares_per_cpu, or else the quota or the cpuset",
+     .shares = SharesAre::cpus_by_site,
+     .quota = QuotaIs::request,
+     .has_sign = [](const Origin& origin) { return origin.variable("SLURM_JOB_ID").has_value(); },
+     .name =
+         [](const Origin& origin, Job& job) {
+           job.owner = origin.variable("SLURM_JOB_USER");
+           job.batch = origin.variable("SLURM_JOB_NAME");
+         }},
 
-    {"none", "shares over shares_per_cpu, or else the quota, as a ceiling, or the cpuset",
-     SharesAre::cpus_by_site, QuotaIs::ceiling, [](const Origin&) { return true; }, nullptr,
-     nameOther},
+    {.scheduler = "none",
+     .rule = "shares over shares_per_cpu, or else the quota, as a ceiling, or the cpuset",
+     .shares = SharesAre::cpus_by_site,
+     .quota = QuotaIs::ceiling,
+     .has_sign = always,
+     .name = nameOther},
 });
 
 CpuRequest requestOfPod(const Resources& resources) {

@@ -17,7 +17,7 @@ struct EngineNames {
   Texts labels;
 };
 
-// All that says where a container comes from. No value is empty.
+// The evidence of who sent a container. No value is empty.
 struct Origin {
   Texts variables;
   Texts annotations;
@@ -40,7 +40,7 @@ enum class SharesAre {
 
 enum class QuotaIs {
   request,
-  ceiling,  // a request too, but one that keeps no CPU from a job that asks for nothing
+  ceiling,  // a request, but jobs that ask for nothing may still use its CPUs
   bound,    // no request
 };
 
@@ -50,13 +50,22 @@ struct Caller {
   SharesAre shares;
   QuotaIs quota;
   bool (*has_sign)(const Origin&);
-  // A sign that a job can neither add nor take away. Null if the caller leaves none.
+  // Looks for a sign that a job can neither add nor remove. Null if the caller leaves none.
   bool (*has_proof)(const Origin&);
-  // Fills in what its jobs have beyond their engine's names.
+  // Fills in the job's names beyond those that its engine knows.
   void (*name)(const Origin&, Job&);
+  // Whether the container's cpuset is the one that the caller gives to every job without CPUs of
+  // its own.
+  bool (*shares_cpuset)(const Origin&) = [](const Origin&) { return false; };
+  // Where the caller keeps that cpuset, below the root of cgroup v1 and of v2. A job can mislead
+  // `shares_cpuset`, but cannot change these cgroups.
+  std::string_view shared_cgroup_v1;
+  std::string_view shared_cgroup_v2;
+  // The variable that names a folder of the job's owner, if the caller names no owner itself.
+  std::string_view owners_folder_variable;
 };
 
-// The last takes all that the others do not.
+// The last row matches every container.
 [[nodiscard]] std::span<const Caller> callers();
 [[nodiscard]] const Caller& callerNamed(const std::optional<std::string>& scheduler);
 
@@ -66,7 +75,7 @@ struct Caller {
 
 [[nodiscard]] Job jobOf(const Caller& caller, const Origin& origin);
 
-// Whether it only holds a pod's namespaces.
+// Whether the container only holds a pod's namespaces.
 [[nodiscard]] bool isSandbox(const Origin& origin);
 
 // The CPUs that a container asks for, from fields that only its caller sets.

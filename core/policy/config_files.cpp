@@ -57,7 +57,7 @@ Rule readRule(const Setting& setting, const Policy& base) {
          {"image", [&](const Setting& s) { rule.images = s.oneOrMore(text); }},
          {"scheduler", [&](const Setting& s) { rule.schedulers = s.oneOrMore(scheduler); }}});
     if (rule.max_cpus && rule.min_cpus > *rule.max_cpus)
-      match.reject("no request is that large and that small; swap min_cpus and max_cpus");
+      match.reject("no job can match these bounds; swap min_cpus and max_cpus");
   };
   readObject(setting, keys);
   if (!setting.json.contains("match"))
@@ -118,7 +118,7 @@ Config salvageConfig(const ConfigFiles& files) {
         config.rules.push_back(readRule({rule, "rules", {}}, config.policy));
     }
   } catch (const Error&) {
-    return config;  // a later rule may not be meant for those that the broken one matches
+    return config;  // a later rule may not be meant for the jobs that the broken rule matches
   }
   return config;
 }

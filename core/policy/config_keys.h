@@ -12,8 +12,9 @@ struct ConfigKey {
   std::function<void(Config&, const Setting&)> read;
   std::function<Json(const Config&)> value;  // as a file would have it
   bool is_policy = false;                    // so a rule can override it
-  bool is_public = false;  // the machine ad needs it, so HTCondor gets it even of a hidden config
-  bool is_for_private_pool = false;  // and not for a node
+  // The machine ad needs it, so HTCondor gets a copy if it cannot read the config.
+  bool is_public = false;
+  bool is_for_private_pool = false;  // it applies only to a private pool
 };
 
 // All but "rules" and "$schema", in the order of `config show`.

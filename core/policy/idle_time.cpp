@@ -37,16 +37,16 @@ void BackfillRoom::add(const Grant& grant) {
 }
 
 CpuSet BackfillRoom::cpusFor(const Grant& backfill, const CpuSet& reach) const {
-  // No weight acts between two threads of a core, or on a cache. A GPU that waits for its job's
-  // CPUs costs more than backfill gains.
+  // Weights do not act between two threads of a core, or on a cache. And a GPU that waits for its
+  // job's CPUs costs more than backfill gains.
   CpuSet open = reach - never_lent_ - of_gpu_jobs_;
   if (!backfill.takes_siblings) open -= topology_.coresOf(owned_) - owned_;
   for (const auto& [family, used] : used_by_family_) {
     if (family != backfill.family) open -= used;
   }
   if (const CpuSet apart = open - topology_.cachesOf(of_gpu_jobs_); !apart.empty()) open = apart;
-  // A borrower's weight is too near to that of backfill, which so keeps away from it. But the
-  // weights of backfill add up, so many such jobs must not be crowded onto a few owners.
+  // A borrower's weight is too close to backfill's, so backfill keeps away from borrowers. But
+  // backfill jobs' weights add up, so many of them must not be crowded onto a few owners.
   for (const CpuSet& cpus : {open - of_borrowers_ - borrowed_, open - of_borrowers_}) {
     if (2 * cpus.size() >= jobs_) return cpus;
   }

@@ -9,20 +9,21 @@
 // provided that the guest is the owner's sibling, and has a far lower weight.
 namespace runslot {
 
-// Whether it lets elastic jobs borrow its CPUs, while it borrows none itself.
+// Whether the job lets elastic jobs borrow its CPUs. A job that borrows does not lend.
 [[nodiscard]] bool lends(const Grant& grant);
 
 // What the jobs that own no CPUs ask of the unowned ones.
 class SharedLoad {
  public:
-  // Of a grant that owns none.
+  // Adds a grant that owns no CPUs.
   void add(const Grant& grant);
 
   [[nodiscard]] bool crowds(const CpuSet& unowned) const {
     return unowned.empty() || unowned.size() * std::int64_t{1000} < milli_;
   }
-  // Where more CPUs are promised than there are, a low weight would lose a job its own. So nobody
-  // borrows, and the elastic jobs share all of their CPUs, by their usual weights.
+  // Whether more CPUs are promised than there are. A borrower's low weight would then cost it its
+  // own CPUs. So nobody borrows, and the elastic jobs share all of their CPUs by their usual
+  // weights.
   [[nodiscard]] bool overcommits(const CpuSet& unowned) const {
     return overflows_ && crowds(unowned);
   }
@@ -39,7 +40,7 @@ class Lenders {
 
   // The borrowed CPUs that the borrower may keep.
   [[nodiscard]] CpuSet loanOf(const Grant& borrower) const;
-  // All that they would lend, if none of them borrowed.
+  // All the CPUs that elastic jobs would lend if none of them borrowed.
   [[nodiscard]] const CpuSet& lendable() const { return lendable_; }
 
  private:
@@ -53,7 +54,7 @@ class BackfillRoom {
   explicit BackfillRoom(const Topology& topology) : topology_(topology) {}
   void add(const Grant& grant);
 
-  // Empty if it would hinder some job on every CPU in its reach.
+  // Empty if the backfill job would hinder another job on every CPU in `reach`.
   [[nodiscard]] CpuSet cpusFor(const Grant& backfill, const CpuSet& reach) const;
 
  private:

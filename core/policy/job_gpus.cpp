@@ -46,7 +46,8 @@ bool answersTo(const Gpu& gpu, std::string_view name) {
 std::optional<std::string> whyNoGpuIs(std::string_view name, const std::vector<const Gpu*>& found) {
   if (found.empty()) return fmt::format("{} is no GPU of this node", inQuotes(name));
   const auto elsewhere = [&](const Gpu* gpu) { return gpu->numa_node != found[0]->numa_node; };
-  // Only NVIDIA's library knows whose a MIG device's own UUID is. Any GPU beside that one will do.
+  // Only NVIDIA's library knows which GPU a MIG UUID belongs to. For placement, any GPU on the same
+  // NUMA node will do.
   if (bareGpuName(name).starts_with("MIG-") ? std::none_of(found.begin(), found.end(), elsewhere)
                                             : found.size() == 1)
     return std::nullopt;
@@ -107,7 +108,7 @@ GpuMatch matchGpus(const Strings& names, const std::vector<Gpu>& on_node) {
             .usable = on_node,
             .sees_all = has_all};
   }
-  // The GPU on which it turns out to have memory is the one that its MIG device is part of.
+  // The job's MIG device is part of whichever GPU the job turns out to have memory on.
   match.sees_all = !with_mig.empty();
   match.usable = match.sees_all ? with_mig : match.gpus;
   for (const Gpu& gpu : match.gpus) {

@@ -14,10 +14,10 @@ namespace runslot {
 struct GpuMatch {
   std::vector<Gpu> gpus;
   Strings problems;         // why a name gives no CPUs to prefer
-  std::vector<Gpu> usable;  // with those of a job that has every GPU, and so prefers none
+  std::vector<Gpu> usable;  // also set for a job that has every GPU, and so prefers none
   bool sees_all = false;  // only its use can tell which are its own, as for a privileged container
 
-  // The first few of them, if there are any.
+  // The first few problems, if there are any.
   [[nodiscard]] std::optional<std::string> note() const;
 };
 

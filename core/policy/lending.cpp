@@ -10,7 +10,7 @@ namespace {
 
 // A borrower's CPUs stay for this many rounds, and so does a lender's offer.
 constexpr int kMemory = 4;
-// Where nobody else would use its idle time, a borrower waits this long for its hunger to return.
+// If nobody else would use its idle time, a borrower keeps its loan for this many calm rounds.
 constexpr int kLongestCalm = 20;
 constexpr Nanos kBarAfterLoss = 30s;
 constexpr double kLeastLoan = 0.05;  // of a CPU
@@ -46,8 +46,8 @@ double busyShare(const Round& round, int cpu) {
   return round.busy.contains(cpu) ? round.busy.at(cpu) : 0;
 }
 
-// With its low weight, a borrower loses its own CPUs to anything that is no job. If the loan does
-// not make up for that, it is better off without.
+// With its low weight, a borrower loses its own CPUs to processes outside any job. If the loan does
+// not make up for that, the job is better off not borrowing.
 void noteLoss(const Party& job, const Round& round) {
   Lending::Appetite& appetite = *job.appetite;
   appetite.barred = std::max(appetite.barred - round.length, Nanos{});
@@ -72,7 +72,7 @@ void noteExcess(const Party& job, const Round& round, bool anything_to_lend) {
   ++appetite.settled_rounds;
 }
 
-// The unowned CPUs serve first, and need no low weight.
+// The unowned CPUs are used first, since they need no low weight.
 void findWants(std::vector<Party>& jobs, const NodeState& state, const Site& site,
                const Round& round) {
   const CpuSet free = freeCpus(state, site);
@@ -114,7 +114,8 @@ struct Offer {
   double left;
 };
 
-// A lender's idle time counts as if it lay on few CPUs, since its threads will move to the others.
+// A lender's idle time counts as if it were concentrated on few CPUs, since its threads will move
+// to the others.
 std::vector<Offer> offersOf(const std::vector<Party>& jobs, const Round& round) {
   CpuSet lent;
   for (const Party& job : jobs) lent |= job.grant->borrowed;
@@ -136,7 +137,7 @@ std::vector<Offer> offersOf(const std::vector<Party>& jobs, const Round& round) 
   return offers;
 }
 
-// Takes up to `limit`: what it has already, and then the nearest.
+// Takes offers up to `limit`: first the CPUs that the job borrows already, and then the nearest.
 void takeOffers(Party& job, double limit, std::vector<Offer>& offers, const Topology& topology) {
   if (job.has >= limit) return;
   const Grant& grant = *job.grant;
@@ -159,7 +160,8 @@ void takeOffers(Party& job, double limit, std::vector<Offer>& offers, const Topo
   }
 }
 
-// First each gets its part, by the CPUs that it owns, so that many threads win a job nothing.
+// First each borrower gets a share by the CPUs that it owns, so that many threads win a job
+// nothing.
 void shareOut(std::vector<Party>& jobs, std::vector<Offer> offers, const Topology& topology) {
   double spare = 0;
   for (const Offer& offer : offers) spare += offer.left;

@@ -13,7 +13,7 @@ struct Round {
   Nanos length{};
   std::map<std::string, double> cores;  // what each elastic owner used, by run
   std::map<int, double> busy;           // the share of the time that each CPU ran anything
-  // These two take longer, and are asked only where they matter.
+  // These two are slow to read, and are called only where they matter.
   std::function<int(const std::string&)> runnable_threads;
   std::function<bool(const std::string&)> is_supervised;
 };
@@ -30,11 +30,11 @@ class Lending {
   struct Appetite {
     std::deque<double> cores;   // in the last few rounds, the newest first
     std::deque<double> excess;  // the CPUs that it wanted beyond its own, likewise
-    double last_excess = 0;     // the last that was not zero
-    int calm_rounds = 0;        // since it last had one
+    double last_excess = 0;     // the last excess that was not zero
+    int calm_rounds = 0;        // since it last had an excess
     int settled_rounds = 0;     // since its borrowed CPUs last changed
-    double lost_seconds = 0;    // on its own CPUs, as a borrower, and not made up for
-    Nanos barred{};             // it must not borrow for so long
+    double lost_seconds = 0;    // lost on its own CPUs as a borrower, and not yet made up for
+    Nanos barred{};             // the time for which it must not borrow
   };
 
  private:

@@ -22,7 +22,7 @@ class Planner {
     findIdleGpus();
     for (Candidate& candidate : candidates_) keep(candidate);
     blockSiblings();
-    // Those who have some CPUs already come before those who have none.
+    // Grants that have some CPUs already come before those that have none.
     for (Candidate& candidate : candidates_) {
       if (!candidate.grant->own.empty()) complete(candidate);
     }
@@ -224,9 +224,9 @@ class Planner {
 
   static bool takesGuests(const Grant& grant) { return grant.is_ceiling && !grant.whole_cores; }
 
-  // The high weight would starve a job that has a request, and has to share these CPUs for want of
-  // others. And it is no use without siblings for guests, while the node's services would still
-  // feel it.
+  // A ceiling gets the high weight only while it has sibling guests, since that weight also
+  // slows the node's services. It keeps its usual weight while a job with a request has to share
+  // its CPUs, since that job would starve.
   void weighCeilings() {
     for (const Candidate& candidate : candidates_) {
       Grant& grant = *candidate.grant;
@@ -279,9 +279,9 @@ class Planner {
   CpuSet taken_;
   int room_ = 0;                // grantable and not taken
   CpuSet awaited_;              // cpusets that are requests, and overlap an owner's
-  CpuSet visited_;              // where those without CPUs of their own run
-  CpuSet visited_by_requests_;  // where those of them run that asked for some
-  std::map<std::size_t, CpuSet> guests_by_family_;  // and where the others do
+  CpuSet visited_;              // where jobs without CPUs of their own run
+  CpuSet visited_by_requests_;  // where those of them with a request run
+  std::map<std::size_t, CpuSet> guests_by_family_;  // where those without a request run
 };
 
 }  // namespace
@@ -293,7 +293,7 @@ NodeState place(NodeState state, const Site& site, Nanos time) {
   const auto observed = [](const Grant& grant) { return grant.observed; };
   if (std::none_of(state.grants.begin(), state.grants.end(), observed)) return state;
 
-  // Observed grants are placed on paper, around the real ones, which never notice them.
+  // Observed grants are placed on paper, around the real grants, which never notice them.
   std::vector<Grant> paper = state.grants;
   const auto first = std::stable_partition(paper.begin(), paper.end(), std::not_fn(observed));
   Planner(site, time).plan(paper, true);

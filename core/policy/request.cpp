@@ -8,7 +8,7 @@ namespace {
 constexpr int kDefaultWeight = 100;
 constexpr int kHighestWeight = 10'000;
 constexpr double kDefaultShares = 1024;
-constexpr int kLendersLead = 100;  // its weight over that of a borrower
+constexpr int kLendersLead = 100;  // a lender's weight over a borrower's
 
 PerfMode grantPerf(std::string_view setting, const std::string& ask, const Policy& policy) {
   const auto mode = fromName<PerfMode>(ask);
@@ -33,7 +33,7 @@ Grant withWants(Grant grant, const CpuRequest& request, const Resources& resourc
   double cpus = std::min<double>(request.cpus, CpuSet::kLimit);
   if (resources.quota_usec > 0) cpus = std::min(cpus, resources.quota().cpus());
   grant.asked_milli = cpus > 0 ? std::max<std::int64_t>(std::llround(cpus * 1000), 1) : 0;
-  // A node on which no job is to own CPUs makes no exception for a caller.
+  // If the node's placement gives no job CPUs of its own, a caller's rule does not change that.
   const bool is_open = ownsCpus(policy.placement) && !policy.placement_is_rules;
   grant.wanted = is_open ? request.placement.value_or(policy.placement) : policy.placement;
   grant.is_ceiling = request.source == RequestSource::ceiling;
@@ -60,7 +60,7 @@ int sharesOfWeight(int weight) {
 
 Limits limitsOf(const Run& run, const Grant& grant) {
   Quota quota = run.resources.quota();
-  // A grant that comes from the caller's quota leaves that as it is, whatever the rounding.
+  // A grant that comes from the caller's quota leaves that quota unchanged, whatever the rounding.
   const bool tighter =
       quota.usec == 0 || static_cast<double>(grant.granted_milli + 1) / 1000 < quota.cpus();
   const bool cap = grant.throttled || (grant.capped() && tighter);

@@ -5,7 +5,7 @@
 
 namespace runslot {
 
-// Fills in what a grant wants; what it has stays.
+// Fills in what a grant wants, and leaves its present CPUs alone.
 [[nodiscard]] Grant withWants(Grant grant, const CpuRequest& request, const Resources& resources,
                               const Policy& policy);
 
@@ -19,7 +19,7 @@ namespace runslot {
 // NAME=VALUE, for the environment of an enforced run.
 [[nodiscard]] Strings variablesFor(const Grant& grant, const Topology& topology);
 
-// Throws a Refusal for a word that is neither yes nor no, unless the job is only observed.
+// Throws a Refusal for a value that is neither yes nor no, unless the job is only observed.
 [[nodiscard]] bool asksForBackfill(const Asks& asks, const Policy& policy);
 
 struct GrantedAsks {

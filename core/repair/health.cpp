@@ -38,7 +38,7 @@ std::optional<std::string> faultOf(const ConfigSource& source, const Config& sal
     requireTrusted(config.state_dir, "state_dir");
     requireNoOtherFormat(config.state_dir);
     for (const char* program : {"runslot", "runslot-hook"}) std::ignore = requireSibling(program);
-    // A full folder cannot take the mark of a fault either.
+    // A full folder could not even take the mark of a fault.
     requireSpace(config.state_dir, kRoomForOneJob);
     return recentFault(StateDir(config.state_dir).faultFile(kind), source);
   } catch (const std::exception& error) {

@@ -13,7 +13,7 @@ namespace runslot {
 struct Health {
   Config config;                           // as much of it as can be read
   std::optional<std::string> fault;        // why a `create` would fail
-  std::optional<std::string> plain_fault;  // why a plain job would
+  std::optional<std::string> plain_fault;  // why a plain job would fail
   WindowQueue windows;
   Scores scores;
   Strings missing_scores;

@@ -19,7 +19,7 @@
 namespace runslot {
 namespace {
 
-// Until then a run that has ended is left to its caller, which takes seconds on a busy node.
+// For this long, an ended run is left to its caller's `delete`, which takes seconds on a busy node.
 constexpr Nanos kLongestDelete = 10s;
 
 bool forgotten(const Run& run) { return run.boot != bootId() || kindOf(run).forgotten(run); }
@@ -34,7 +34,7 @@ void tendRun(const StateDir& dir, const Run& run) {
   }
 }
 
-// What is named after a run that has no file: a marker, a sample, a write that was cut short.
+// Removes the files of runs that no longer exist: a marker, a sample, a write that was cut short.
 void removeStrays(const NodeChange& change) {
   std::set<std::string_view> granted;
   for (const Grant& grant : change.state.grants) granted.insert(grant.run);
@@ -57,7 +57,8 @@ void removeStrays(const NodeChange& change) {
 
 bool hasLeftovers(const StateDir& dir) {
   const Strings keys = dir.endedKeys();
-  // The oldest and the newest: a node with many stopped jobs must not pay for each.
+  // Check only the oldest and the newest, so that a node with many stopped jobs does not pay for
+  // each.
   const auto left = [&](const std::string& key) {
     std::error_code gone;
     const auto ended = last_write_time(dir.endedFile(key), gone);
@@ -102,7 +103,8 @@ void sweep(const StateDir& dir, const LedgerPlace& ledger, const std::optional<C
   attempt("repair the windows", [&] { repairWindows(dir); });
   attempt("tend the runs", [&] {
     for (const Run& run : dir.loadRuns()) attempt("tend a run", [&] { tendRun(dir, run); });
-    if (loadNodeCpus(dir).home) return;  // what the kinds keep is the node's
+    // The kinds' own files belong to the node, and not to a private pool.
+    if (loadNodeCpus(dir).home) return;
     for (const JobKind* kind : allKinds()) kind->sweep();
   });
   flushSpool(dir, 100ms);

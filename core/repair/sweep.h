@@ -4,7 +4,7 @@
 
 namespace runslot {
 
-// Whether a job whose caller never let go of it has left anything. Cheap.
+// Whether any run is left that its caller never removed. Cheap.
 [[nodiscard]] bool hasLeftovers(const StateDir& dir);
 
 // Whether a sweep would find nothing to do, as far as that shows without reading each run.

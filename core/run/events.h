@@ -17,20 +17,21 @@ inline constexpr int kStartSignal = SIGUSR1;
 // Makes a supervisor read its run now. Any other process ignores it.
 inline constexpr int kLookSignal = SIGURG;
 
-// Our counters must never compete with a job's own.
+// Whether we count perf events for this job. Our counters must never compete with a job's own.
 [[nodiscard]] bool countsEvents(const Run& run);
-// Those, or the clock of an adopted cgroup.
+// Whether we count perf events for it, or keep a software clock on its adopted cgroup.
 [[nodiscard]] bool hasCounters(const Run& run);
-// Waits until the supervisor has opened or restarted them, which it says by writing its live file.
+// Waits until the supervisor has opened or restarted the counters, which it signals by writing its
+// live file.
 void awaitCounters(const StateDir& dir, const Run& run);
 
-// Waits for something that the run's supervisor is to do. One that is stopped or asleep gets a
-// second. One that is at work, or waits for a CPU on a busy node, gets up to 20.
+// Waits for something that the run's supervisor is to do. A stopped or sleeping supervisor gets a
+// second. A supervisor that is running, or waits for a CPU on a busy node, gets up to 20 s.
 void awaitSupervisor(const Run& run, const std::function<bool()>& done);
 
 struct StepOptions {
   Nanos patience = kShortLockWait;
-  // The two effects that need more than the run, for the events that have them.
+  // The two effects that need more than the run. Only events with those effects set them.
   std::function<Process(const Run&)> supervise;
   std::function<void(const Run&)> free_cpus;
 };

@@ -41,7 +41,7 @@ void carryOut(World& world, Effect effect, const Event& event, Run& run) {
 }
 
 // False if the step goes on without the lock, and so may save nothing. A stopped process may have
-// the lock, and a window must let go of its jobs all the same.
+// the lock, and a window must still release its jobs.
 bool lockFor(World& world, const Event& event) {
   try {
     world.lock();

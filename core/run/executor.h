@@ -4,8 +4,8 @@
 
 namespace runslot {
 
-// All that the steps of one run read and do. core/run/events has the real one, and the tests have a
-// simulated one.
+// Everything that the steps of one run read and change. core/run/events has the real World, and the
+// tests have a simulated World.
 class World {
  public:
   virtual ~World() = default;

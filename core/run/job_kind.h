@@ -13,7 +13,7 @@ class JobKind {
 
   [[nodiscard]] virtual Waiting waiting(const Run& /*run*/) const { return Waiting::at_start; }
 
-  // Whether the job's own program has been executed, given its first process.
+  // Whether the job's own program has been executed, judging by its first process.
   [[nodiscard]] virtual bool hasBegun(const Run& /*run*/, const ProcessStat& init) const {
     return init.has_executed;
   }
@@ -21,7 +21,7 @@ class JobKind {
   // Whether every pause comes to us as an event. If not, its supervisor has to look.
   [[nodiscard]] virtual bool reportsPauses(const Run& /*run*/) const { return true; }
 
-  // Whether its caller is trying to end a job that a window has frozen, without telling us.
+  // Whether the caller is trying to end a job that a window has frozen, and has not told us.
   [[nodiscard]] virtual bool isBeingKilled(const Run& /*run*/) const { return false; }
 
   // Its supervisor calls this now and then with the figures so far.
@@ -34,20 +34,20 @@ class JobKind {
   // Lets a job that has waited run. Throws if it cannot.
   virtual void release(const Run& run) const = 0;
 
-  // Whether its caller has let go of a run that has ended, without telling us.
+  // Whether the caller has removed an ended run without telling us.
   [[nodiscard]] virtual bool forgotten(const Run& run) const {
     return !run.parent || !run.parent->alive();
   }
 
-  // Its caller lets go of a run that has ended, and has been waiting for us since `began`.
+  // The caller removes an ended run, and has been waiting for us since `began`.
   virtual void finish(const StateDir& /*dir*/, const Run& /*run*/, Nanos /*began*/) const {}
 
   // Removes what the kind has stored about a run, or about runs that are gone.
   virtual void clearAway(const StateDir& /*dir*/, const Run& /*run*/) const {}
   virtual void sweep() const {}
 
-  // Throws if no job of this kind could be started. `enforcing` says whether a fault of ours fails
-  // one.
+  // Throws if no job of this kind could be started. `enforcing` says whether a fault of ours would
+  // fail a job.
   virtual void requireWorking(const Config& /*config*/, bool /*enforcing*/) const {}
 };
 

@@ -13,8 +13,8 @@ namespace {
 // A process can be charged a little CPU time after it has left its cgroup.
 constexpr Nanos kMostLateCpu = 100ms;
 
-// The job's caller was given the record as it was at the job's exit, and the ledger is to agree
-// with that. So it stands, unless the job has left something running.
+// The job's caller was given the record as it was at the job's exit, and the ledger must agree. So
+// that record stands, unless the job has left something running.
 bool recordStands(const Run& run) {
   return run.record && readCpuTotal(run.envelope.cgroup) <=
                            run.totals.cpu.value_or(CpuTimes{}).total + kMostLateCpu;

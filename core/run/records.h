@@ -9,11 +9,11 @@ namespace runslot {
 // While the job's processes run.
 [[nodiscard]] Record recordSoFar(Run run, const Watched& watched);
 
-// The same for another process than the supervisor, with the supervisor's latest figures.
+// The same for any process but the supervisor, using the supervisor's latest figures.
 [[nodiscard]] Record liveRecord(const StateDir& dir, Run run);
 
-// Once they are gone. This also stops the run's clock of foreign time, and keeps the totals in
-// the run, since some go with its leaf.
+// Once the job's processes are gone. This also stops the run's clock of foreign time, and keeps the
+// totals in the run, since some vanish with its leaf.
 [[nodiscard]] Record finalRecord(const StateDir& dir, Run& run, const Watched& watched);
 
 }  // namespace runslot

@@ -205,13 +205,13 @@ class Transition {
   }
 
   void operator()(const event::Exit& exit) {
-    // Whoever recorded it may not have got as far as to free its CPUs.
+    // Whoever recorded the run may have died before freeing its CPUs.
     if (run_.ended()) return add({Effect::free_cpus});
     // The supervisor may know better than the calls that we saw.
     if (exit.watched.executed == true && !run_.start) run_.start = run_.created;
     if (exit.watched.executed == false) run_.start.reset();
     if (run_.initIsCaller() && run_.start) run_.delivered = exit.watched.delivered;
-    // Should the save fail, it is recorded again, and the ledger keeps one record.
+    // If the save fails, the run is recorded again, and the ledger keeps only one record.
     add({Effect::measure, Effect::spool});
     enter(Phase::ended);
     add({Effect::free_cpus});

@@ -21,7 +21,7 @@ struct Created {
 struct Unsupervised {
   Process lost;
 };
-// Its caller wants it to run, and goes on to make it do so unless the step leaves it waiting.
+// Its caller wants it to run, and goes on to start it unless the step leaves it waiting.
 struct Start {
   Json for_release = Json::object();  // details that its kind will need, should it have to wait
 };
@@ -35,7 +35,7 @@ struct CallBegins {
   Nanos lasts = 10s;
 };
 struct CallEnded {};
-// Its user has paused or resumed it, in a call that this ends.
+// Its user has paused or resumed it. The event also ends the call that did so.
 struct Pause {};
 struct Resume {};
 // Something around it may have changed: the gate has opened, or a call has bypassed us or died.
@@ -78,7 +78,7 @@ struct Removing {
   bool forced = false;
   std::optional<Moment> killed;
 };
-// Where its caller stands for its first process, the job's own can end, and start again.
+// The job's own processes have ended, but may start again; see Run::initIsCaller().
 struct Exited {
   Watched watched;
 };
@@ -87,7 +87,7 @@ struct Restarted {};
 struct ExecFailed {
   Nanos cpu{};  // all that its envelope has used
 };
-// Its first process and its last are gone.
+// Its first process is gone, and so are all the others.
 struct Exit {
   Watched watched;
 };
@@ -144,7 +144,7 @@ enum class Outcome {
   done,
   again_later,  // another process is working on the job
   out_of_turn,  // this cannot happen in its phase
-  gate_closed,  // and it cannot wait
+  gate_closed,  // the gate is closed, and the job cannot wait
 };
 
 struct Step {
@@ -158,7 +158,8 @@ struct Step {
 // Whether the run may not start now.
 [[nodiscard]] bool mustWait(const Run& run, const Gate& gate);
 
-// Whether the window has to drain or freeze it: it runs, or will without asking at the gate again.
+// Whether the window has to drain or freeze this job: the job runs, or will start without checking
+// the gate again.
 [[nodiscard]] bool disturbs(const Run& run, Waiting waiting, const Window& window);
 
 }  // namespace runslot

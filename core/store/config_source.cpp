@@ -29,14 +29,14 @@ ConfigFiles readConfigFiles(const ConfigSource& source, Step step) {
   if (source.named || present(source.file)) step([&] { read(source.file); });
   if (!present(source.dropInFolder())) return files;
   step([&] {
-    // Even an empty one: whoever can write there can take a file away.
+    // Check even an empty folder, since whoever can write there can remove a file.
     if (!source.candidate) requireTrusted(source.dropInFolder(), "the config");
     for (const Path& file : source.dropIns()) step([&] { read(file); });
   });
   return files;
 }
 
-// What takes root is left out.
+// A private pool keeps its files in its own folder, and drops the settings that need root.
 Config inFolderOf(const ConfigSource& source, Config config) {
   if (!source.private_pool) return config;
   config.state_dir = source.file.parent_path() / "state";
@@ -67,7 +67,7 @@ ConfigSource ConfigSource::ofPrivatePool(const Path& folder) {
   const Path real = canonical(folder);
   const FileOptions status = optionsOf(real, Keep::until_reboot);
   if (!is_directory(real))
-    throw Error(fmt::format("{} is no folder", real), "give --private a folder");
+    throw Error(fmt::format("{} is not a folder", real), "give --private a folder");
   if (status.owner != ::geteuid()) {
     throw Error(fmt::format("{} belongs to uid {}, and so cannot be your pool", real, status.owner),
                 "give a folder of your own, or one that does not exist yet");

@@ -11,7 +11,7 @@ namespace runslot {
 struct ConfigSource {
   Path file = kDefaultConfigFile;
   bool named = false;
-  bool candidate = false;  // it is not deployed yet, and so may belong to anyone
+  bool candidate = false;  // not deployed yet, and so may belong to anyone
 
   bool private_pool = false;  // its folder has the state and the ledger too
 
@@ -25,9 +25,9 @@ struct ConfigSource {
   [[nodiscard]] Path dropInFolder() const;
   // In the order in which they are read.
   [[nodiscard]] std::vector<Path> dropIns() const;
-  // Throws if one cannot be read, or could have been written by others.
+  // Throws if a file cannot be read, or could have been written by others.
   [[nodiscard]] ConfigFiles files() const;
-  // Of any of them, or of their list.
+  // The last change of any file, or of the list of files.
   [[nodiscard]] std::filesystem::file_time_type lastChange() const;
 
   [[nodiscard]] Config load() const;

@@ -9,9 +9,9 @@ namespace runslot {
 struct Confined {
   std::string name;  // as the config has it
   ConfinedCpuset cpuset;
-  std::optional<std::string> refusal;              // why it is left alone for good
+  std::optional<std::string> refusal;              // why this entry is never confined
   std::optional<ConfinedCpuset::Settings> before;  // set while there is something to put back
-  CpuSet cpus;                                     // those that it is kept to now
+  CpuSet cpus;                                     // the CPUs that it is kept to now
   std::uint64_t incarnation = 0;                   // of the cgroup that we last saw
   std::optional<std::string> failure;              // of the last change, which is tried again
   Nanos retry_after{};   // uptime; jobs wait for the node lock during each try

@@ -20,7 +20,8 @@ struct Machine {
 
 enum class Caching { keep, read_only };
 
-// From the cache in `state_dir` while that holds, else from hwloc. To keep it needs the node lock.
+// Reads the cache in `state_dir` while that is valid, and otherwise asks hwloc. Writing the cache
+// needs the node lock.
 [[nodiscard]] Machine loadMachine(const StateDir& dir, Caching caching);
 
 [[nodiscard]] std::string machineStamp(const StateDir& dir);

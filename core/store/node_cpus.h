@@ -12,7 +12,7 @@ struct NodeCpus {
   std::string host;
   std::string boot;
   std::optional<Cgroup> home;  // whose cpuset and quota bound it
-  CpuSet bound;                // its maker's affinity, if that was narrower still
+  CpuSet bound;                // the affinity of the pool's creator, if narrower
   int most_cpus = 0;           // 0 is no limit
 
   // Where it may use only some of the CPUs that it sees.
@@ -31,7 +31,7 @@ RUNSLOT_JSON_DECLARE(NodeCpus);
 // The pool of the caller's own CPUs.
 [[nodiscard]] NodeCpus callersCpus(int most_cpus);
 
-// Makes the folder that of the caller's pool. Throws if it is another's.
+// Claims the folder for the caller's pool. Throws if another pool has it.
 void claimPrivatePool(const StateDir& dir, const NodeCpus& callers);
 // Throws if the folder is that of a pool on another host.
 void requireThisHost(const StateDir& dir);

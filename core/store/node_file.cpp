@@ -38,7 +38,7 @@ void appendGrant(std::string& out, const Grant& grant) {
               grant.shared.count(), fmt::to_string(fmt::join(grant.gpus, ",")));
 }
 
-// Words are parted by single spaces and may be empty.
+// Words are separated by single spaces, and may be empty.
 class WordReader {
  public:
   explicit WordReader(std::string_view line) : rest_(line) {}

@@ -59,14 +59,15 @@ void store(const LedgerPlace& ledger, const std::vector<Entry>& entries, Nanos p
     if (!attempt("save a corrupt ledger's records",
                  [&] { noteSetAside(salvageLedger(ledger.file)); }) &&
         present(ledger.file)) {
-      // Unless the disk has filled meanwhile, no later copy would do better. The new records still
-      // get a ledger.
+      // Unless the disk has filled meanwhile, a later copy would do no better. So set the file
+      // aside as it is, and give the new records a ledger.
       requireRoomForCopy(ledger.file);
       noteSetAside(setAside(ledger.file));
     }
     write();
   }
-  // Only now: should the node go down while a record waits, the checkpoint is all that is left.
+  // Remove the checkpoints only now. If the node goes down while a record waits, its checkpoint is
+  // all that is left.
   for (const Entry& entry : entries) {
     if (entry.kind == EntryKind::run) removeFile(ledger.checkpoints() / entry.key);
   }
@@ -125,7 +126,7 @@ std::vector<Entry> waitingEntries(const StateDir& dir) {
 }
 
 History openHistory(const StateDir& dir, const LedgerPlace& ledger) {
-  // First: a record leaves the spool only after it is in the ledger.
+  // Read the spool first, since a record leaves the spool only after it is in the ledger.
   const std::vector<Entry> waiting =
       ::access(dir.spool().c_str(), R_OK) == 0 ? waitingEntries(dir) : std::vector<Entry>{};
   if (::access(ledger.file.c_str(), R_OK) != 0 && errno == EACCES) throwErrno("read", ledger.file);
@@ -149,7 +150,7 @@ bool repairLedger(const StateDir& dir, const LedgerPlace& ledger) {
   dir.prepare();
   {
     const Lock turn = dir.lockName("ledger", kLongLockWait);
-    // Another may have repaired it meanwhile.
+    // Another process may have repaired the ledger meanwhile.
     if (isDamaged(ledger.file)) {
       requireRoomForCopy(ledger.file);
       noteSetAside(salvageLedger(ledger.file));

@@ -15,7 +15,8 @@ void spoolEntry(const StateDir& dir, const LedgerPlace& ledger, const Entry& ent
 
 // Never throws: what the ledger does not take goes on waiting.
 void flushSpool(const StateDir& dir, Nanos patience);
-// The same within half a second, unless another has written this run's record by then.
+// Flushes within half a second, unless another process has written this run's record by then. The
+// wait lets jobs that end together share one transaction.
 void flushSoon(const StateDir& dir, const std::string& run);
 
 [[nodiscard]] bool recordWaits(const StateDir& dir, const std::string& run);
@@ -27,8 +28,7 @@ void flushSoon(const StateDir& dir, const std::string& run);
 // Reads all of the ledger. If it is damaged, saves its records in a new one and sets it aside.
 // False if it is sound, or not the caller's to change.
 bool repairLedger(const StateDir& dir, const LedgerPlace& ledger);
-// If `read` meets damage, this repairs the ledger. It throws even so, since the answer is not
-// whole.
+// If `read` meets damage, this repairs the ledger. It still throws, since the answer is incomplete.
 void readOrRepair(const StateDir& dir, const LedgerPlace& ledger,
                   const std::function<void()>& read);
 

@@ -10,7 +10,8 @@
 
 namespace runslot {
 
-// How long a call waits for a lock: one that must not block, and one that cannot go on without it.
+// How long to wait for a lock: briefly in a call that must not block, and long in a call that
+// cannot go on without the lock.
 inline constexpr Nanos kShortLockWait = 1s;
 inline constexpr Nanos kLongLockWait = 60s;
 

@@ -14,14 +14,14 @@ inline constexpr int kStateFormat = 3;
 [[nodiscard]] std::optional<Run> runIn(const Json& stored);
 
 [[nodiscard]] bool hasOwnFormat(const Path& state_dir);
-// A folder that is new, or has been wiped, has neither.
+// False for a folder that is new or has been wiped.
 [[nodiscard]] bool hasOtherFormat(const Path& state_dir);
 
 // Throws if the folder lists jobs under another format. Any user can ask.
 void requireNoOtherFormat(const Path& state_dir);
 
-// Gives the folder our format, and removes what the jobs of another have left. Throws, and changes
-// nothing, while any of them runs.
+// Gives the folder our format, and removes what jobs under another format have left. Throws, and
+// changes nothing, while any of those jobs runs.
 void takeOver(const Path& state_dir);
 
 }  // namespace runslot

@@ -10,7 +10,7 @@ class Trace {
  public:
   Trace() = default;
   [[nodiscard]] static Trace begin(const StateDir& dir, std::string_view name);
-  // Only one that has been begun.
+  // Continues a trace, if it has been begun.
   [[nodiscard]] static Trace resume(const StateDir& dir, std::string_view name);
 
   // Whether it is being written.

@@ -34,7 +34,7 @@ Waiter::Waiter(const StateDir& dir, Mode mode)
     : file_(dir.waitersFolder() /
             fmt::format("{:020}.{}.{}", uptime().count(), ::getpid(), nameOf(mode))) {
   makeFolder(dir.waitersFolder(), 0700);
-  // Others must not see it before it has a reader.
+  // Other waiters must not see the FIFO before it has a reader.
   const Path hidden = dir.waitersFolder() / fmt::format(".{}", ::getpid());
   if (::mkfifo(hidden.c_str(), 0600) != 0 && errno != EEXIST) throwErrno("create", hidden);
   fifo_ = openFile(hidden, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);

@@ -23,8 +23,8 @@ class Waiter {
 
  private:
   struct Ahead {
-    UniqueFd fifo;  // of the nearest that is awake; invalid if there is none
-    int count = 0;  // at most so many are ahead
+    UniqueFd fifo;  // of the nearest waiter ahead that is awake, if any
+    int count = 0;  // an upper bound on the waiters ahead
   };
   [[nodiscard]] Ahead lookAhead() const;
 

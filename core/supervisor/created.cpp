@@ -39,7 +39,7 @@ void noteCreated(const StateDir& dir, std::string_view key, const std::string& i
   } catch (const Refusal&) {
     throw;
   } catch (const std::exception& error) {
-    logFault(fmt::format("could not note the creation of run {}: {}", key, error.what()));
+    logFault(fmt::format("could not record the creation of run {}: {}", key, error.what()));
   }
   if (!result) return;
   const Run& run = result->run;

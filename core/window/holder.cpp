@@ -97,7 +97,7 @@ bool WindowHolder::keep() {
 }
 
 Strings WindowHolder::jobsLeft() {
-  // The drain goes on while any one job does, so the others are looked at only now and then.
+  // The drain goes on while any one job runs, so the other jobs are checked only now and then.
   if (!draining_.empty() && (uptime() >= next_count_ || !mustDrain(draining_.back()))) {
     std::erase_if(draining_, std::not_fn(mustDrain));
     next_count_ = uptime() + 2s;
@@ -126,7 +126,7 @@ Strings WindowHolder::freezeRest(const std::vector<Run>& runs) {
     const auto same = [&](const Cgroup& other) { return other.folders == cgroup.folders; };
     if (!present(cgroup.folder("freezer"))) continue;
     if (std::none_of(window_.foreign.begin(), window_.foreign.end(), same)) {
-      if (cgroup.freezes()) continue;  // by somebody else, who will want it to stay so
+      if (cgroup.freezes()) continue;  // frozen by somebody else, who will want it to stay frozen
       window_.foreign.push_back(cgroup);
       store();
     }

@@ -17,11 +17,11 @@ class WindowHolder {
   WindowHolder& operator=(const WindowHolder&) = delete;
   ~WindowHolder();
 
-  // Takes the next steps towards a quiet node, and says what it still waits for. Once that is
-  // nothing, the window is open.
+  // Takes the next steps towards a quiet node, and lists what is still awaited. Once the list is
+  // empty, the window is open.
   [[nodiscard]] Strings advance();
 
-  // To be called a few times a second. False once the window's time is up, or it is gone.
+  // Call this a few times a second. False once the window's time is up, or the window is gone.
   [[nodiscard]] bool keep();
 
   void close(const Json& findings);

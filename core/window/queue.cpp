@@ -46,8 +46,8 @@ Json windowRecord(const Window& window, const std::vector<Run>& runs, const Json
   return record;
 }
 
-// Undoes what the window that is ending, and any before it, did to these runs. Its members become
-// ordinary jobs, but those of the `current` window stay in it.
+// Undoes what the ending window, and any window before it, did to these runs. Its members become
+// ordinary jobs, but members of the `current` window stay in that window.
 void letGoOf(const StateDir& dir, const std::vector<Run>& runs, const std::string& ending,
              const std::optional<std::string>& current) {
   for (const Run& run : runs) {
@@ -62,7 +62,7 @@ void letGoOf(const StateDir& dir, const std::vector<Run>& runs, const std::strin
       });
     }
   }
-  // Only now, when no member is on their CPUs any longer.
+  // Thaw only now, when no member is on the frozen jobs' CPUs any longer.
   for (const Run& run : runs) {
     if (run.suspension.frozen && !current) tryExecute(dir, run.key, event::WindowEnds{ending});
   }
@@ -99,7 +99,7 @@ void closeWindow(const StateDir& dir, const std::string& id, const Json& finding
       spoolEntry(dir, window->ledger,
                  {EntryKind::window, id, windowRecord(*window, runs, findings)});
     });
-    attempt("let go of a window's jobs", [&] { letGoOf(dir, runs, id, std::nullopt); });
+    attempt("release a window's jobs", [&] { letGoOf(dir, runs, id, std::nullopt); });
     for (const Cgroup& cgroup : window->foreign) {
       attempt("thaw a foreign cgroup", [&] {
         if (cgroup.freezes()) cgroup.setFrozen(false);
@@ -121,7 +121,8 @@ void repairWindows(const StateDir& dir) {
   if (dir.hasWindowFiles() && dir.loadWindows().empty()) changeWindows(dir, [](WindowQueue&) {});
   {
     const Lock closing = dir.lockName("closing", kShortLockWait);
-    // In this order: a run that a new window freezes is not in the list yet.
+    // Read the runs before the windows, so that a run which a new window has frozen is not thawed
+    // by mistake.
     const std::vector<Run> runs = dir.loadRuns();
     const WindowQueue queue = dir.loadWindows();
     letGoOf(dir, runs, "", queue.empty() ? std::nullopt : std::optional(queue.front().id));

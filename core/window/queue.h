@@ -14,7 +14,7 @@ void changeWindows(const StateDir& dir, const std::function<void(WindowQueue&)>&
 // fields of its record, "outcome" among them. Anyone may call it, and any number of times.
 void closeWindow(const StateDir& dir, const std::string& id, const Json& findings);
 
-// Closes abandoned windows, and thaws and starts what no window holds any longer.
+// Closes abandoned windows, and thaws or starts the jobs that no window holds any longer.
 void repairWindows(const StateDir& dir);
 
 }  // namespace runslot

@@ -55,8 +55,8 @@ ProcessTable byPid(const std::vector<ProcessStat>& processes) {
   return table;
 }
 
-// What those who are still there had used before. The kernel adds the whole life of a process that
-// has ended to its parent's time, so its earlier part goes to its nearest living ancestor here too.
+// The CPU time that the surviving processes had used before. The kernel adds an ended process's
+// whole time to its parent's, so here too its earlier time goes to its nearest living ancestor.
 ProcessTable baselineOf(const ProcessTable& before, const ProcessTable& after) {
   ProcessTable survivors = before;
   std::erase_if(survivors, [&](const auto& entry) {
@@ -75,7 +75,7 @@ ProcessTable baselineOf(const ProcessTable& before, const ProcessTable& after) {
   return survivors;
 }
 
-// The five busiest. One that has gone shows in its parent's time.
+// The five busiest strangers. A process that has ended counts for its parent.
 Json strangersAmong(const ProcessTable& before, const ProcessTable& after,
                     const std::set<pid_t>& members) {
   ProcessTable earlier = baselineOf(before, after);

@@ -117,7 +117,7 @@ def test_backfill_runs_on_a_jobs_cpu_and_status_calls_it_no_stranger(node):
     assert is_idle(fill) and not is_idle(job) and fill.envelope().parent == job.envelope().parent
     assert fill.cpus() == BOTH
     os.sched_setaffinity(fill.pid, job.cpus())
-    assert "no jobs" not in node.cli("status").stdout
+    assert "outside any job" not in node.cli("status").stdout
     with favoured(node.parent):
         fill.release().wait()
     assert node.record(job.delete().id)["cpu"]["foreign_seconds"] > 0.15

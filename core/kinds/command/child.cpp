@@ -71,7 +71,8 @@ void forkBelowReaper(Cgroup cgroup) {
 [[noreturn]] void prepareAndWait(const Run& run, const Command& command, const UniqueFd& socket) {
   const Envelope& envelope = run.envelope;
   const auto failure = failureOf("prepare a command", [&] {
-    // Before it joins, so that a later move of the job's threads is the one that stays.
+    // Set the affinity before joining, so that a later move of the job's threads is not
+    // overwritten.
     if (run.enforced() && envelope.heldByAffinity()) setOwnAffinity(run.grant.cpus);
     if (envelope.cgroup.tree) adoptOrphans();
     envelope.cgroup.moveHere(0);

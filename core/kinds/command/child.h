@@ -32,7 +32,7 @@ class HeldChild {
   HeldChild(const Run& run, const Command& command, sighandler_t on_sigchld);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
-  // Without this, it exits when we do.
+  // Lets the child execute the command. A child that is never released exits when we do.
   void release() const;
 
  private:

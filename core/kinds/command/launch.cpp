@@ -56,9 +56,9 @@ Run planCommand(const Config& config, const CommandRequest& asked) {
   return planRun(config, std::move(request));
 }
 
-// On cgroup v1 a new slice makes systemd move the processes of the units beside it, from a list
-// that it may have read while the command was still in its caller's unit. Once systemd has answered
-// a call, it has no such list.
+// On cgroup v1 a new slice makes systemd move the processes of the units beside it. systemd may
+// have listed those while the command was still in its caller's unit, and would move it back. Once
+// systemd has answered a call, it holds no such list.
 void keepFromCallersUnit(const Envelope& envelope, pid_t command) {
   if (envelope.cgroup.v2 || !envelope.underSystemd()) return;
   pingSystemd(kLongestSystemdCall);
@@ -111,7 +111,7 @@ CommandResult runAsJob(const Config& config, const CommandRequest& request,
     on_wait(whyClosedTo(dir.loadGate(), run).value_or("the node is closed"));
     awaitRelease(dir, run, Process::of(child->pid()));
   }
-  // It keeps the first process as a zombie, from which the supervisor reads the exit status.
+  // This keeps the first process as a zombie, from which the supervisor reads the exit status.
   SignalForwarder first(child->pid());
   tryExecute(dir, run.key, event::CallEnded{});
   child->release();

@@ -15,7 +15,7 @@ struct CommandRequest {
   Asks asks;
   Strings gpus;
   std::string owner;
-  std::optional<std::string> name;  // if it is not to have its program's
+  std::optional<std::string> name;  // absent means the program's name
   bool in_private_pool = false;
   bool waits = false;  // for CPUs of its own
 };
@@ -27,8 +27,9 @@ struct CommandResult {
   std::optional<Record> record;
 };
 
-// Runs the command as a job, with our descriptors and signals, until its last process has ended.
-// `on_wait` is told why, if the job has to wait. One that waits for CPUs then calls `load_again`.
+// Runs the command as a job, with our descriptors and signals, until its last process has ended. If
+// the job has to wait, `on_wait` gets the reason. After a wait for CPUs, `load_again` gives the
+// current config.
 [[nodiscard]] CommandResult runAsJob(const Config& config, const CommandRequest& request,
                                      const std::function<Config()>& load_again,
                                      const std::function<void(const std::string&)>& on_wait);

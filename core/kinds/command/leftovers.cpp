@@ -22,7 +22,8 @@ void awaitLastProcess(const Cgroup& cgroup, SignalForwarder& first, bool was_kil
 }
 
 void reapTree(const Cgroup& tree, pid_t first) {
-  // The first stays a zombie to the end, so that no other process gets its pid and our signals.
+  // The first process stays a zombie to the end, so that no other process gets its pid and our
+  // signals.
   const auto reapOrphans = [&] {
     std::vector<pid_t> orphans = childrenOf(::getpid());
     std::erase(orphans, first);

@@ -10,7 +10,7 @@ namespace runslot {
 [[nodiscard]] Envelope locateInPrivatePool(const Config& config, std::string_view run);
 
 // Throws a Refusal if the job needs a controller that its envelope lacks. A job that finds no room
-// would need a cap, and so is set to be refused then.
+// would need a cap, so without quotas its policy becomes "refuse".
 void requireEnforceable(Run& run);
 
 }  // namespace runslot

@@ -21,28 +21,29 @@ void requireAsksArePossible(const Run& run, const Container& container, Route ro
                   "remove it from the job, or run the container through runslot-runtime");
   }
   if (run.perf == PerfMode::self && !run.envelope.adopted && !container.own_pid_namespace) {
-    throw Refusal(
-        "perf",
-        "perf mode self cannot keep a container that shares its PID namespace from watching others",
-        "give it a PID namespace of its own, or set RUNSLOT_PERF=deny");
+    throw Refusal("perf",
+                  "perf mode self would let this container watch other processes, since it shares "
+                  "a PID namespace",
+                  "give it a PID namespace of its own, or set RUNSLOT_PERF=deny");
   }
 }
 
-// Unless it is told to, Nextflow does not pass its user on to Docker. But the task's folder is that
-// user's, and the runtime is about to mount it anyway.
-std::string userOfNextflowTask(const Container& container) {
+// The owner of the folder that `variable` names, or if that is root, the container's user. The
+// runtime is about to mount the folder, so looking at it adds no risk of a hang.
+std::string ownerByFolder(const Container& container, std::string_view variable) {
   struct stat folder {};
-  const std::string path = container.origin.variable("NXF_TASK_WORKDIR").value_or("");
+  const std::string path = container.origin.variable(variable).value_or("");
   const bool is_users = ::stat(path.c_str(), &folder) == 0 && folder.st_uid != 0;
   return userName(is_users ? folder.st_uid : container.uid);
 }
 
-// A task can set NOMAD_CPU_CORES itself. But Nomad has taken the cores that one really reserves out
-// of its cgroup for the others.
-bool nomadShares(const CpuSet& cpus) {
+// The caller has taken the CPUs that a job really reserves out of its cgroup for the other jobs.
+bool overlapsSharedCpus(const Caller& caller, const CpuSet& cpus) {
+  if (caller.shared_cgroup_v2.empty()) return false;
   const Cgroup root = viewCgroups().root;
   const auto shared =
-      root.child(root.v2 ? "nomad.slice/share.slice" : "nomad/share").read("cpuset", "cpuset.cpus");
+      root.child(std::string(root.v2 ? caller.shared_cgroup_v2 : caller.shared_cgroup_v1))
+          .read("cpuset", "cpuset.cpus");
   return CpuSet::tryParse(trim(shared.value_or(""))).value_or(CpuSet{}).intersects(cpus);
 }
 
@@ -53,8 +54,10 @@ Container meetContainer(const Config& config, const Json& spec, std::string_view
   if (!names.name && !id.empty() && !isEngineId(id)) names.name = id;
   Container container = readContainer(spec, std::move(names));
   Job& job = container.job;
-  if (job.scheduler == "nextflow") job.owner = userOfNextflowTask(container);
-  if (job.scheduler == "nomad" && nomadShares(container.resources.cpuset))
+  const Caller& caller = container.caller();
+  if (!caller.owners_folder_variable.empty())
+    job.owner = ownerByFolder(container, caller.owners_folder_variable);
+  if (overlapsSharedCpus(caller, container.resources.cpuset))
     container.resources.cpuset_is_shared = true;
   if (container.condor && (config.hasRuleForOwners() || container.modeIn(config) != Mode::off)) {
     const Job of_engine = std::exchange(job, identifyCondorJob(*container.condor));
@@ -94,7 +97,8 @@ Run planContainer(const Config& config, const Container& container, Arrival arri
 
   Run run = planRun(config, std::move(request));
   if (run.enforced()) requireAsksArePossible(run, container, arrival.details.route);
-  // HTCondor would put a job that we refuse on hold. Its own gate keeps all but a few from coming.
+  // HTCondor would put a job that we refuse on hold, so the job waits instead. The gate in START
+  // keeps most jobs from coming at all.
   if (arrival.details.handover) run.policy.arrivals = Arrivals::wait;
   return run;
 }

@@ -14,13 +14,13 @@ struct Arrival {
   bool crun = false;
   Process creator;
   ContainerDetails details;
-  std::optional<Cgroup> adopted;  // where it already is, for a hook that cannot change the spec
+  std::optional<Cgroup> adopted;  // the container's cgroup, for a hook that cannot change the spec
 };
 
 // The container of a spec, with all that its engine and its scheduler can add. `id` may be empty.
 [[nodiscard]] Container meetContainer(const Config& config, const Json& spec, std::string_view id);
 
-// The container's run before it has CPUs. Throws if the container or its asks cannot be taken.
+// The container's run before it has CPUs. Throws if the container or its asks must be refused.
 [[nodiscard]] Run planContainer(const Config& config, const Container& container, Arrival arrival);
 
 [[nodiscard]] SpecContext specContextFor(const Config& config, const Run& run);

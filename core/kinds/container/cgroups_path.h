@@ -13,7 +13,7 @@ struct EnvelopePlace {
   std::string cgroups_path;  // the caller's
   std::string id;
   Driver driver = Driver::cgroupfs;
-  bool crun = false;  // it resolves a relative path from the root, runc from its own cgroup
+  bool crun = false;  // crun resolves a relative path from the root, runc from its own cgroup
 };
 
 // The envelope between the cgroup that the caller named and its parent. Pure.

@@ -74,10 +74,10 @@ Origin originOf(const Json& spec, EngineNames names) {
   return origin;
 }
 
-// They only steer the choice of CPUs, so it is left to the runtime to refuse a bad list.
+// Memory nodes only steer the choice of CPUs, so refusing a bad list is left to the runtime.
 CpuSet nodesIn(std::string_view list) { return CpuSet::tryParse(list).value_or(CpuSet{}); }
 
-// Those of `mems` that the spec's memory policy binds it to or prefers.
+// The nodes in `mems` that the spec's memory policy binds to or prefers.
 CpuSet withinMemoryPolicy(const Json& spec, const CpuSet& mems) {
   const Json& flags = lookup(spec, "linux/memoryPolicy/flags");
   if (std::count(flags.begin(), flags.end(), "MPOL_F_RELATIVE_NODES") > 0) return mems;
@@ -103,7 +103,7 @@ void readUnified(const Json& resources, Resources& into) {
   into.period_usec = *period;
 }
 
-// The runtime checks these itself, so any value but none or zero counts.
+// The runtime validates these settings itself, so any value other than none or zero counts.
 bool hasMirroredSettings(const Json& resources) {
   constexpr std::array paths{"memory/reservation",   "blockIO/weight", "blockIO/leafWeight",
                              "blockIO/weightDevice", "cpu/idle",       "unified"};
@@ -132,7 +132,7 @@ void checkRewrittenParts(const Json& spec) {
 Resources readResources(const Json& resources) {
   if (!resources.is_object() && !resources.is_null())
     rejectField("linux/resources", "a JSON object");
-  constexpr std::int64_t longest_quota = (std::int64_t{1} << 44) - 1;  // the kernel's
+  constexpr std::int64_t longest_quota = (std::int64_t{1} << 44) - 1;  // the kernel's maximum
   Resources read{
       .shares = static_cast<std::uint64_t>(numberAt(resources, "cpu/shares", 0, INT64_MAX)),
       .quota_usec = numberAt(resources, "cpu/quota", INT64_MIN, longest_quota),
@@ -180,10 +180,7 @@ Container readContainer(const Json& spec, EngineNames names) {
   }
   if (container.job.scheduler == "htcondor")
     container.condor = {variable("_CONDOR_SLOT"), variable("_CONDOR_SCRATCH_DIR"), origin.hostname};
-  // Nomad and the kubelet give a job that has no CPUs of its own all that are left.
-  container.resources.cpuset_is_shared =
-      container.job.scheduler == "kubernetes" ||
-      (container.job.scheduler == "nomad" && !origin.variable("NOMAD_CPU_CORES"));
+  container.resources.cpuset_is_shared = container.caller().shares_cpuset(origin);
   container.condor_self_test =
       !container.job.scheduler &&
       isCondorSelfTest(lookupAs<Strings>(spec, "process/args").value_or(Strings{}));
@@ -218,7 +215,7 @@ Json withBoundsInForce(Json resources, const Quota& quota) {
   resources["cpu"]["quota"] = quota.usec > 0 ? quota.usec : -1;
   resources["cpu"]["period"] = quota.period_usec;
   resources["cpu"].erase("cpus");
-  // Docker's zeros mean "as it is", but crun would set them, and so kill the job for want of
+  // Docker's zeros mean "unchanged", but crun would set them, and so kill the job for lack of
   // memory.
   for (const auto& [part, key] : {std::pair{"memory", "limit"},
                                   {"memory", "reservation"},

@@ -24,7 +24,7 @@ struct Container {
 
   [[nodiscard]] const Caller& caller() const { return callerNamed(job.scheduler); }
   [[nodiscard]] Subject subject() const;
-  // That of its policy. A pod's sandbox is never more than passed on.
+  // The mode of the container's policy. A pod's sandbox is always `off`.
   [[nodiscard]] Mode modeIn(const Config& config) const;
 };
 
@@ -37,8 +37,9 @@ struct Container {
 // Whether an `update` sets nothing but shares, a quota or a cpuset.
 [[nodiscard]] bool setsOnlyTheGrant(Json resources);
 
-// For an `update`: the cpuset is taken out, and the quota is the one in force. runc writes all that
-// it has stored again, and would otherwise bring back the quota that the container started with.
+// Rewrites the body of an `update`: takes the cpuset out, and sets the quota that is in force. runc
+// writes all of its stored settings again, and would otherwise bring back the quota that the
+// container started with.
 [[nodiscard]] Json withBoundsInForce(Json resources, const Quota& quota);
 
 }  // namespace runslot

@@ -47,7 +47,8 @@ class ContainerKind : public JobKind {
 
   [[nodiscard]] bool forgotten(const Run& run) const override {
     const ContainerDetails details = run.details;
-    // The runtime forgets a container just before its poststop hook, which has yet to hand over.
+    // The runtime forgets a container just before its poststop hook, which has yet to hand the
+    // figures to HTCondor.
     const std::string& ended = run.record->recorded;
     const Nanos time = now().since_epoch;
     if (details.handover && run.start && !run.delivered.has_value() &&

@@ -5,7 +5,7 @@
 namespace runslot {
 namespace {
 
-// As a privileged container has.
+// True for a privileged container.
 bool allowsEveryDevice(const Json& rules) {
   bool allows = false;
   for (const Json& rule : rules) {
@@ -15,8 +15,8 @@ bool allowsEveryDevice(const Json& rules) {
   return allows;
 }
 
-// By their numbers, since a container may see them under any path. An engine that takes CDI names
-// has put their devices here.
+// Finds GPUs by their device numbers, since a container may see them under any path. An engine that
+// takes CDI names has put their devices here.
 void addGpuDevices(std::string& names, const Json& devices) {
   for (const Json& device : devices) {
     const Json& major = lookup(device, "major");

@@ -13,7 +13,7 @@ constexpr std::array<std::string_view, 2> kDefaultRoots{"/run/runc", "/run/crun"
 RUNSLOT_JSON_DEFINE(Note, runtime, state_dir, run, root, id, creator, starter, name, is_sandbox);
 
 std::string Note::toString() const {
-  return (is_sandbox ? "the sandbox of " : "") + inQuotes(name.value_or(id.substr(0, 12)));
+  return (is_sandbox ? "the sandbox of " : "") + inQuotes(displayName(id, name));
 }
 
 Path notesFolder() { return kNotes; }
@@ -34,7 +34,7 @@ std::optional<Note> loadNote(const Path& file) {
 bool createNote(const Path& file, const Note& note) {
   makeFolder(kNotes, 0700);
   requireTrusted(kNotes, "the folder of notes");
-  // Named only once it is whole, and only if the name is free.
+  // The file gets its name only once it is complete, and only if the name is free.
   const UniqueFd fd = openFile(kNotes, O_WRONLY | O_TMPFILE);
   writeAll(fd.get(), dump(note), file);
   const std::string unnamed = fmt::format("/proc/self/fd/{}", fd.get());

@@ -39,7 +39,8 @@ RUNSLOT_JSON_DECLARE(Note);
 
 [[nodiscard]] std::vector<Note> allNotes();
 
-// The names of those that run through us without a run, but for pods' sandboxes, which only sleep.
+// The names of the containers that pass through us without a run. Pods' sandboxes only sleep, and
+// are left out.
 [[nodiscard]] Strings exemptContainers(const Path& state_dir);
 
 // Removes the notes of containers that went without a `delete` through us.

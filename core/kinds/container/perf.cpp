@@ -25,7 +25,8 @@ void addRule(SpecEditor& editor, bool allow, const std::vector<Json>& conditions
   editor.append(kRules, std::move(rule));  // SCMP_ACT_ERRNO gives EPERM
 }
 
-// An unconditional rule wins over any that we could add, so the name must go.
+// An unconditional rule wins over any rule that we could add, so perf_event_open must be taken out
+// of it.
 void removeOldRules(SpecEditor& editor, bool keep_stoppers) {
   const Json& rules = lookup(editor.spec(), kRules);
   const Json call = kPerfCall;
@@ -47,15 +48,16 @@ void removeOldRules(SpecEditor& editor, bool keep_stoppers) {
 
 void applyPerfMode(SpecEditor& editor, PerfMode mode, const Strings& abis, bool is_crun) {
   if (mode == PerfMode::node) grantPerfmon(editor, "process/");
-  // runc takes a profile without a default action for none.
+  // runc treats a profile without a default action as no profile.
   if (const Json& action = lookup(editor.spec(), "linux/seccomp/defaultAction");
       action.is_null() || action == "") {
     if (mode == PerfMode::node) return;
     // A call through an ABI that the profile does not list would kill the job.
     editor.set("linux/seccomp/defaultAction", "SCMP_ACT_ALLOW");
     editor.set("linux/seccomp/architectures", abis);
-    // Before Linux 5.16 a filter turns on the mitigations of speculation, unless it has this flag.
-    // runc 1.1 rejects any flag, and from 1.2 sets this one where the profile has no list of them.
+    // Before Linux 5.16 a filter turns on speculation mitigations, unless it has
+    // SECCOMP_FILTER_FLAG_SPEC_ALLOW. runc 1.1 rejects any flag, and from 1.2 sets that flag if the
+    // profile has no list of flags.
     editor.erase("linux/seccomp/flags");
     if (is_crun) editor.set("linux/seccomp/flags", Json::array({"SECCOMP_FILTER_FLAG_SPEC_ALLOW"}));
   }

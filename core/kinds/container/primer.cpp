@@ -20,8 +20,8 @@ bool followsAnotherClosely(const StateDir& dir, const Run& run) {
   return watcher && watcher->command != kSupervisorName;
 }
 
-// To move a process that has ended takes the same lock, and puts nothing in the envelope that could
-// be taken for the container.
+// Moving a dead process takes the same kernel lock, and puts nothing in the envelope that could be
+// mistaken for the container.
 void moveDeadChild(const Cgroup& envelope) {
   std::signal(SIGCHLD, SIG_DFL);
   const pid_t child = ::fork();

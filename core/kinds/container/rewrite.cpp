@@ -6,7 +6,8 @@
 namespace runslot {
 namespace {
 
-// The way back travels in our hook's environment. A job can write annotations, but not hooks.
+// The log for undoing our edits travels in our hook's environment. A job can write annotations, but
+// not hooks.
 constexpr std::string_view kUndoVariable = "RUNSLOT_UNDO=";
 constexpr std::size_t kLongestVariable = 120'000;  // execve(2) takes 128 KiB
 
@@ -84,7 +85,7 @@ Json rewriteSpec(Json spec, const Run& run, const SpecContext& context) {
   editor.list("hooks/poststop");
   const std::string undo = dump(editor.log());
   Json result = std::move(editor).take();
-  // First: runc skips the hooks that follow one that fails.
+  // Our hook goes first, since runc skips the hooks that follow a failed one.
   for (const char* stage : {"prestart", "poststop"}) {
     Json& hooks = result["hooks"][stage];
     hooks.insert(hooks.begin(),

@@ -17,8 +17,9 @@ struct SpecContext {
   bool is_crun = false;
 };
 
-// Everything but our hooks; the editor's log says what changed. Throws if that is too long to
-// travel with the spec.
+// Makes every edit except adding our hooks; the editor's log says what changed. The log travels in
+// the prestart hook's environment, so that a reused bundle can be restored. Throws if the log is
+// too long for that.
 [[nodiscard]] SpecEditor editSpec(Json spec, const Run& run, const SpecContext& context);
 
 // The spec that the runtime gets.

@@ -23,7 +23,7 @@ void startRun(const Config& config, const Starter& starter, const Applicant& job
   // The starter has made the leaf without the cap, which belongs there.
   if (run.enforced() && run.hasQuota()) changeGrant(dir, run, kLongLockWait);
   if (supervisor.run() == nullptr)
-    throw Error("the job's run could not be noted", "see the system log");
+    throw Error("the job's run could not be saved in state_dir", "see the system log");
   std::ignore = requestStart(dir, run.key);
   supervisor.reload();
 }
@@ -35,7 +35,8 @@ void admitPlainJob(const ConfigSource& source, const Config& config, const Start
   const Mode mode = config.policyFor(job.subject()).mode;
   const auto start = [&] {
     shareConfig(source);
-    // The input's transfer may have taken hours, and only the policy has to stay as it was.
+    // The input transfer may have taken hours, so read the config again. Only the job's policy has
+    // to stay as it was.
     Config latest = mode == Mode::enforce ? source.load() : source.salvage();
     latest.policy = config.policy;
     latest.rules = config.rules;
@@ -44,8 +45,8 @@ void admitPlainJob(const ConfigSource& source, const Config& config, const Start
   };
   if (mode == Mode::enforce) return start();
   if (mode == Mode::observe && attempt("observe a job", start)) return;
-  // The weight that HTCondor gave it counts only among its siblings, and in the envelope it has
-  // none.
+  // The weight that HTCondor gave the leaf counts only among siblings, and in the envelope the leaf
+  // has none.
   Envelope envelope = starter.envelope;
   envelope.leaf_name = *job.leaf;
   attempt("keep a job's weight", [&] { mirrorLeafWeight(envelope); });

@@ -4,8 +4,7 @@
 #include "core/store/config_source.h"
 #include "core/supervisor/supervisor.h"
 
-// Lets the processes that a starter starts into the node. Only a job that is to be enforced can
-// fail here.
+// Admits the processes that a starter starts. Only a job in mode enforce can fail here.
 namespace runslot {
 
 // A job's wrapper, which the starter has put in this leaf.
@@ -17,7 +16,12 @@ struct Applicant {
   std::optional<std::string> owner;
 
   [[nodiscard]] Subject subject() const {
-    return {peer.uid, peer.gid, "htcondor", Kind::plain, cpus, 0, owner};
+    return {.uid = peer.uid,
+            .gid = peer.gid,
+            .scheduler = "htcondor",
+            .kind = Kind::plain,
+            .cpus = cpus,
+            .owner = owner};
   }
 };
 
@@ -26,7 +30,7 @@ struct Applicant {
 void admitPlainJob(const ConfigSource& source, const Config& config, const Starter& starter,
                    const Applicant& job, const SlotAd& slot, Supervisor& supervisor);
 
-// For an ssh session, or a job that starts again from its checkpoint, in a leaf that is made anew.
+// Admits an ssh session, or a job that restarts from its checkpoint in a new leaf.
 void readmit(const Process& process, bool is_ssh_session, Supervisor& supervisor);
 
 }  // namespace runslot

@@ -26,7 +26,9 @@ Resize requestFor(double cpus, Resources resources) {
 // job's user already.
 void requirePerfIsPossible(const Run& run) {
   if (run.enforced() && run.perf == PerfMode::node && perfParanoidLevel().value_or(1) > 0) {
-    throw Refusal("perf", "a plain job can watch the whole node only where any user may",
+    throw Refusal("perf",
+                  "a plain job has no capabilities, so perf mode node works only if every user may "
+                  "watch the node",
                   "set kernel.perf_event_paranoid to 0, or run the job in the docker universe");
   }
 }
@@ -71,8 +73,12 @@ Run planPlainJob(const Config& config, const Starter& starter, const ucred& firs
   JobRequest request{
       .key = starter.key,
       .id = shortId(starter.key),
-      .subject = {first.uid, first.gid, "htcondor", Kind::plain, requestOfLeaf(starter, leaf, slot),
-                  0, slot.job.owner},
+      .subject = {.uid = first.uid,
+                  .gid = first.gid,
+                  .scheduler = "htcondor",
+                  .kind = Kind::plain,
+                  .cpus = requestOfLeaf(starter, leaf, slot),
+                  .owner = slot.job.owner},
       .job = slot.job.id ? slot.job : Job{.scheduler = "htcondor", .slot = starter.slot},
       .asks = {variables["RUNSLOT_PERF"], variables["RUNSLOT_EXCLUSIVE"],
                variables["RUNSLOT_WINDOW"], variables["RUNSLOT_BACKFILL"]},
@@ -80,7 +86,8 @@ Run planPlainJob(const Config& config, const Starter& starter, const ucred& firs
       .envelope = starter.envelope,
       .creator = Process::self(),
       .parent = starter.process};
-  // Any job may be backfill, so its own copy of the slot's ad will do until the startd answers.
+  // Any job may choose to be backfill, so we can trust its own copy of the slot's ad until the
+  // startd answers.
   if (sameWord(adValue(sandbox.read(".machine.ad"), "BackfillSlot"), "true"))
     request.job.in_backfill_slot = true;
   request.envelope.leaf_name = leaf;
@@ -89,8 +96,8 @@ Run planPlainJob(const Config& config, const Starter& starter, const ucred& firs
       requestFor(request.subject.cpus, {.memory_limit_bytes = memoryLimitOf(cgroup)});
   request.cpus = wanted.cpus;
   request.resources = wanted.resources;
-  // CPUs that the starter has chosen for this job are the very ones that it gets. An affinity that
-  // the site gave to all of HTCondor is a bound.
+  // If the starter has chosen CPUs for this job, the job gets exactly those. An affinity that the
+  // site gave to all of HTCondor is only a bound.
   if (const auto assigned =
           assignedCpus(starter.environment, starter.slot.value_or(""),
                        [&](const std::string& name) { return starter.setting(name); })) {
@@ -110,7 +117,8 @@ Run planPlainJob(const Config& config, const Starter& starter, const ucred& firs
   if (config.policyFor(request.subject).mode == Mode::enforce) requireControllers(viewCgroups());
   Run run = planRun(config, std::move(request));
   requirePerfIsPossible(run);
-  // HTCondor's own gate keeps all but a few jobs from coming while the node is closed.
+  // The job waits rather than being refused. The gate in START keeps most jobs from coming while
+  // the node is closed.
   run.policy.arrivals = Arrivals::wait;
   return run;
 }
@@ -129,7 +137,8 @@ void bringUnderGrant(const Run& run, pid_t process) {
   if (!run.enforced()) return;
   Cgroup leaf = run.envelope.leaf();
   if (leaf.v2) {
-    // While the envelope hands it down, systemd cannot take the controller away from the envelope.
+    // As long as the envelope hands cpuset down, systemd cannot take that controller away from the
+    // envelope.
     enableController(leaf.folder("cpuset"), "cpuset");
   } else {
     std::erase_if(leaf.folders, [](const auto& folder) {

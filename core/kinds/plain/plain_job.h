@@ -14,8 +14,9 @@ namespace runslot {
 // What a plain job keeps in its run.
 struct PlainDetails {
   Handover handover;
-  std::uint64_t kill_signals = 0;   // by which its starter would end it; bit 0 is signal 1
-  bool hidden_from_startd = false;  // its scratch folder is
+  // The signals with which its starter would end it; bit 0 is signal 1.
+  std::uint64_t kill_signals = 0;
+  bool hidden_from_startd = false;  // the startd cannot see its scratch folder
   std::optional<Rank> rank;         // in a parallel job
 
   [[nodiscard]] Sandbox sandbox() const { return {handover.scratch, handover.uid, handover.gid}; }
@@ -28,8 +29,9 @@ RUNSLOT_JSON_DECLARE(PlainDetails);
 // Whether its job is a Docker container, which gets its grant from the runtime's wrapper.
 [[nodiscard]] bool runsDockerJob(const Starter& starter);
 
-// Whether only the startd can say what the job gets: its cgroup has no weight, it claims more CPUs
-// than a weight can say, or it would close the node, which backfill may not.
+// Whether only the startd can say what the job gets. That is so if its cgroup has no weight, if it
+// claims more CPUs than a weight can express, or if it asks for the whole node, which backfill may
+// not.
 [[nodiscard]] bool needsStartdsWord(const Starter& starter, const ucred& first,
                                     const std::string& leaf);
 

@@ -18,7 +18,7 @@ class PlainKind : public JobKind {
   // The starter freezes the leaf by itself.
   [[nodiscard]] bool reportsPauses(const Run& /*run*/) const override { return false; }
 
-  // The starter signals its own children, and a frozen one cannot take the signal.
+  // The starter signals its own children, and a frozen child cannot take the signal.
   [[nodiscard]] bool isBeingKilled(const Run& run) const override {
     const PlainDetails details = run.details;
     const std::vector<pid_t> pids = run.envelope.cgroup.pids();

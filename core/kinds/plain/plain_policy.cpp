@@ -9,13 +9,12 @@ namespace {
 std::vector<const Policy*> plainPolicies(const Config& config) {
   std::vector<const Policy*> policies;
   for (const Rule& rule : config.rules) {
-    const Subject someone{rule.uids.empty() ? 0 : rule.uids.front(),
-                          rule.gids.empty() ? 0 : rule.gids.front(),
-                          "htcondor",
-                          Kind::plain,
-                          rule.min_cpus,
-                          0,
-                          rule.owners.empty() ? "" : rule.owners.front()};
+    const Subject someone{.uid = rule.uids.empty() ? 0 : rule.uids.front(),
+                          .gid = rule.gids.empty() ? 0 : rule.gids.front(),
+                          .scheduler = "htcondor",
+                          .kind = Kind::plain,
+                          .cpus = rule.min_cpus,
+                          .owner = rule.owners.empty() ? "" : rule.owners.front()};
     if (!rule.matches(someone)) continue;
     policies.push_back(&rule.policy);
     if (rule.uids.empty() && rule.gids.empty() && rule.owners.empty() && rule.min_cpus <= 1 &&
@@ -66,7 +65,7 @@ PlainPlace placePlainJob(const CgroupView& view, const std::string& site_base, b
   const Path name = (parent / envelopeFolderName(run)).lexically_normal();
 
   Cgroup cgroup = view.root.child(name);
-  // On v1, HTCondor moves the job in the first five hierarchies, and we do in the last two.
+  // On v1, HTCondor moves the job in the first five hierarchies, and we move it in the last two.
   constexpr std::array<std::string_view, 7> used{"memory",  "cpu",    "cpuacct",   "freezer",
                                                  "devices", "cpuset", "perf_event"};
   std::erase_if(cgroup.folders, [&](const auto& folder) {

@@ -18,7 +18,7 @@ inline constexpr Nanos kPauseBeforeRequeue = 10s;
 [[nodiscard]] UniqueFd startPlainSupervisor(const ConfigSource& source, const Config& config,
                                             const Starter& starter);
 
-// Starts one in the place of a run's that has died.
+// Starts a new supervisor for a run whose supervisor has died.
 [[nodiscard]] Process resumePlainSupervisor(const StateDir& dir, const Run& run);
 
 }  // namespace runslot

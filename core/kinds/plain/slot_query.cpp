@@ -5,7 +5,7 @@
 namespace runslot {
 namespace {
 
-// A startd that is swamped drops a query after 20 s.
+// A swamped startd drops a query after 20 s.
 constexpr int kMostQueries = 3;
 constexpr Nanos kLongestQuery = 30s;
 

@@ -14,10 +14,10 @@ class SlotQuery {
 
   // Only the first call does anything.
   void begin();
-  // Whether it has begun, and has neither its answer nor given up.
+  // Whether the query has begun, and has neither been answered nor timed out.
   [[nodiscard]] bool pending() const { return call_.has_value(); }
-  // While it is pending, advance() is to be called when this is readable, and at least once a
-  // second.
+  // While the query is pending, call advance() when this descriptor is readable, and at least once
+  // a second.
   [[nodiscard]] int fd() const { return call_ ? call_->fd() : -1; }
   // True if the answer has just come.
   bool advance();

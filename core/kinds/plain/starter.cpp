@@ -52,7 +52,7 @@ void sweepStarters() {
   for (const std::string& name : listFolder(kStarterSockets)) {
     const auto starter = loadStarter(parseNumber<pid_t>(Path(name).stem().native()).value_or(0));
     if (starter && !starter->process.alive())
-      attempt("clear away after a starter", [&] { forgetStarter(*starter); });
+      attempt("clean up after a starter", [&] { forgetStarter(*starter); });
   }
 }
 

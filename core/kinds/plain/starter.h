@@ -5,7 +5,7 @@
 
 namespace runslot {
 
-// A starter that we have wrapped. It has a socket, and beside that a note with all of this.
+// A starter that we have wrapped. Beside its socket lies a note: a file with this struct in it.
 struct Starter {
   Process process;
   std::string key;    // of the run that its job will be
@@ -20,17 +20,17 @@ struct Starter {
   [[nodiscard]] Path socket() const;
 };
 
-// Leaves its note, and gives its socket.
+// Writes the starter's note, and gives its socket.
 [[nodiscard]] UniqueFd registerStarter(const Starter& starter);
 [[nodiscard]] std::optional<Starter> loadStarter(pid_t pid);
 
-// For a starter that has ended. The starter makes the envelope for a job without a run too, and
-// that job must not outlive it either.
+// Cleans up after a starter that has ended. Even a job without a run has an envelope, and must not
+// outlive its starter.
 void forgetStarter(const Starter& starter);
-// The same for each one whose supervisor was killed.
+// Calls forgetStarter() for each ended starter whose supervisor was killed.
 void sweepStarters();
 
-// After a `condor_reconfig`.
+// Drops the cached settings of HTCondor, after a `condor_reconfig`.
 void forgetSettings();
 
 }  // namespace runslot

@@ -56,9 +56,10 @@ enum class WrapperRole {
 // HTCondor gives a job's cgroup this weight for each CPU of its slot.
 inline constexpr int kWeightPerCpu = 100;
 
-// cgroup v2 takes no weight for a slot of more than 100 CPUs, and keeps that of one CPU. Then only
-// the startd knows. `claimed` is from the job's .machine.ad, which the job can forge, and so says
-// no more than whether its start should wait for the startd's answer.
+// On cgroup v2, a slot of more than 100 CPUs exceeds the highest weight, and its cgroup keeps the
+// weight of one CPU. Then only the startd knows the count. `claimed` is from the job's .machine.ad,
+// which the job can forge, so it decides only whether the job's start waits for the startd's
+// answer.
 [[nodiscard]] bool isBeyondWeights(std::optional<double> claimed);
 // There is no weight at all where nobody has handed the cpu controller down, as in a container.
 [[nodiscard]] double cpusOfSlot(std::optional<int> weight, std::optional<double> told_by_startd);

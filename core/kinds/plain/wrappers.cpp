@@ -23,7 +23,7 @@ namespace runslot {
 namespace {
 
 [[noreturn]] void becomeDaemon(const char* name, const Path& program, Strings arguments) {
-  // Between `setup --undo` and HTCondor's reconfig, no file of ours says where it is.
+  // Between `setup --undo` and HTCondor's reconfig, no file of ours says where the real program is.
   const Path real = program.empty() ? findProgram(name).value_or(name) : program;
   arguments.insert(arguments.begin(), name);
   ::execv(real.c_str(), cStrings(arguments).data());
@@ -35,7 +35,8 @@ ConfigSource configOf(const StartdSetup& setup) {
   return ConfigSource::choose(named ? std::optional(setup.config) : std::nullopt);
 }
 
-// The ancestors' marks are not settings: the procd kills whatever carries them with the starter.
+// HTCondor's ancestor variables are not settings: the procd kills whatever carries them when the
+// starter ends.
 Strings condorSettings() {
   Strings settings = inherited({"CONDOR_CONFIG"});
   for (char** each = environ; *each != nullptr; ++each) {
@@ -118,7 +119,7 @@ void becomeStarter(const Strings& arguments) {
 void becomeProcd(const Strings& arguments) {
   const StartdSetup setup = installedSetup().value_or(StartdSetup{});
   // HTCondor cannot run without its procd, so nothing here may stop that.
-  attempt("take perf events from the procd", [&] {
+  attempt("deny perf events to condor_procd", [&] {
     if (setup.all_jobs && enforcesAny(configOf(setup).salvage())) loadPerfFilter(false);
   });
   becomeDaemon("condor_procd", setup.procd, arguments);

@@ -9,7 +9,7 @@ namespace runslot {
 // that fails, it exits instead, which leaves the job in the queue.
 [[noreturn]] void becomeStarter(const Strings& arguments);
 
-// Takes perf events away from the procd, whose instruction counter spoils the jobs' own.
+// Denies perf events to condor_procd, whose instruction counter spoils the jobs' own.
 [[noreturn]] void becomeProcd(const Strings& arguments);
 
 }  // namespace runslot
