@@ -44,7 +44,7 @@ def test_a_rule_goes_by_dockers_image_and_status_names_who_is_exempt(docker):
     docker("tag", "job", "monitor:1")
     docker("run", "--detach", "--network=none", "--name=watchdog", "--cpu-shares=100", "monitor:1", "sleep", 600)
     assert (len(docker.cpus("watchdog")), len(docker.cpus(docker.start("--cpu-shares=100")))) == (len(CPUS), 1)
-    assert 'without a grant or a record: "watchdog"' in docker.node.cli("status").stdout
+    assert 'with no grant or record: "watchdog"' in docker.node.cli("status").stdout
 
 
 def test_nextflows_task_is_pinned_and_is_its_users(docker):
