@@ -28,8 +28,14 @@ int forecast(const Common& common, const SourceOptions& source, HistoryOptions o
   Forecast outlook(options.by.value_or(GroupBy::owner),
                    config ? std::optional(trialOf(common, *config)) : std::nullopt);
   const auto runs = openRuns(common, source);
-  runs->forEach(query, [&](const ListedRecord& record) { outlook.add(record); });
-  const std::vector<Json> rows = outlook.rows(dropInFile(common, source));
+  FitForecast fit(machinesOf(source));
+  runs->forEach(query, [&](const ListedRecord& record) {
+    outlook.add(record);
+    fit.add(record);
+  });
+  std::vector<Json> rows = outlook.rows(dropInFile(common, source));
+  const Json gain = fit.outcome();
+  for (Json& row : rows) row["fit"] = gain;
   if (common.json) {
     for (const Json& row : rows) printJson(row);
   } else {

@@ -1,7 +1,10 @@
 #include "cli/sources.h"
 
+#include <unistd.h>
+
 #include "cli/text/output.h"
 #include "cli/text/when.h"
+#include "core/kernel/host.h"
 
 namespace runslot {
 
@@ -12,6 +15,22 @@ Schedds scheddsOf(const SourceOptions& options) {
                 "give one such as 90, 15m or 1h30m");
   }
   return {options.schedd, *patience};
+}
+
+MachineSource machinesOf(const SourceOptions& options) {
+  const auto ofNode = [] {
+    const auto bytes = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+    return Machines::ofOneNode(onlineCpus().size(), static_cast<double>(bytes >> 20));
+  };
+  // A collector that does not answer leaves the gain unknown, and makes no other figure partial.
+  const auto ofPool = [options] {
+    try {
+      return scheddsOf({.schedd = "", .timeout = options.timeout}).machines();
+    } catch (const Error&) {
+      return Machines();  // this host has no HTCondor
+    }
+  };
+  return options.isNode() ? MachineSource{"this node", ofNode} : MachineSource{"the pool", ofPool};
 }
 
 int tellGaps(const Strings& gaps) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "reports/forecast_fit.h"
 #include "reports/runs.h"
 
 // The flags and the exit code that all reports share.
@@ -19,6 +20,9 @@ struct SourceOptions {
 };
 
 [[nodiscard]] Schedds scheddsOf(const SourceOptions& options);
+
+// This node for its own runs, and else the machines of this host's pool.
+[[nodiscard]] MachineSource machinesOf(const SourceOptions& options);
 
 // Names each gap on standard error, and gives the program's exit code.
 [[nodiscard]] int tellGaps(const Strings& gaps);

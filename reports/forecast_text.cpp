@@ -98,6 +98,7 @@ std::string forecastText(const std::vector<Json>& rows) {
     text += "A run is relieved only if it would get whole CPUs of its own, and had none.\n";
   if (first["held_up_runs"] > 0)
     text += "No placement keeps logins and services off a job's CPUs; confine_cgroups does.\n";
+  if (const auto gain = lookupAs<std::string>(first, "fit/summary")) text += "\n" + *gain + "\n";
   return text;
 }
 

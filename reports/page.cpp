@@ -247,6 +247,14 @@ Json delivery(const Overview& overview, GroupBy group) {
           {"more", ranked.size() > rows.size() ? Json(ranked.size() - rows.size()) : Json()}};
 }
 
+Json fitSection(const Json& fit) {
+  if (fit.is_null()) return fit;
+  std::string summary = fit["summary"];
+  std::erase(summary, '`');
+  const Figure gain = lookupAs<double>(fit, "gain");
+  return {{"gain", gain ? Json(fmt::format("{:.2f}x", *gain)) : Json()}, {"summary", summary}};
+}
+
 Json causeRows(const Overview& overview) {
   std::vector<std::pair<Cause, UsageTotals>> causes(overview.causes.begin(), overview.causes.end());
   std::stable_sort(causes.begin(), causes.end(), [](const auto& one, const auto& other) {
@@ -292,7 +300,7 @@ Strings filterWords(const Query& query) {
 
 }  // namespace
 
-std::string renderPage(const Overview& overview, const PageHeading& heading) {
+std::string renderPage(const Overview& overview, const PageHeading& heading, const Json& fit) {
   const UsageTotals& all = overview.all;
   Json resources = Json::array();
   for (const Resource& resource : kResources) {
@@ -330,6 +338,7 @@ std::string renderPage(const Overview& overview, const PageHeading& heading) {
                   {"oom_kills", asCount(all.sums.memory.oom_kills)},
                   {"caveats", caveatsOf(all)},
                   {"delivery", delivery(overview, heading.group)},
+                  {"fit", fitSection(fit)},
                   {"has_causes", !overview.causes.empty()},
                   {"causes", causeRows(overview)},
                   {"ran_out", !overview.out_of_memory.empty()},

@@ -13,7 +13,9 @@ struct PageHeading {
   Nanos made_since_epoch{};
 };
 
-// One HTML document that loads nothing else. Its template is page.html.
-[[nodiscard]] std::string renderPage(const Overview& overview, const PageHeading& heading);
+// One HTML document that loads nothing else. Its template is page.html. `fit` is the outcome of a
+// FitForecast.
+[[nodiscard]] std::string renderPage(const Overview& overview, const PageHeading& heading,
+                                     const Json& fit);
 
 }  // namespace runslot

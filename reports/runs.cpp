@@ -54,7 +54,7 @@ class PoolRuns : public Runs {
     read(query, &RunWriter::add).forEach(query, visit, History::Cursors::left_out);
   }
   void summarize(const Query& query, GroupBy group, const VisitSummary& visit) override {
-    History ledger = read(query, &RunWriter::addRow);
+    History ledger = read(query, query.details.empty() ? &RunWriter::addRow : &RunWriter::add);
     summarizeLedger(ledger, query, group, visit);
   }
   [[nodiscard]] std::string description() const override {

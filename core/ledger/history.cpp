@@ -77,8 +77,20 @@ Json globOf(const std::optional<std::string>& pattern) {
 
 }  // namespace
 
-Summaries::Summaries(Statement rows, GroupBy group)
-    : rows_(std::move(rows)), group_(group), fields_(fieldsWhere(&Field::is_summarized)) {}
+Summaries::Summaries(Statement rows, GroupBy group, const std::vector<std::string_view>& details)
+    : rows_(std::move(rows)), group_(group), fields_(fieldsWhere(&Field::is_summarized)) {
+  for (const std::string_view path : details)
+    details_.push_back(*std::ranges::find(recordFields(), path, &Field::path));
+}
+
+void Summaries::takeDetails(std::optional<std::string_view> list) {
+  current_.details.reset();
+  if (!list) return;
+  Record& record = current_.details.emplace();
+  const Json values = Json::parse(*list);
+  for (std::size_t index = 0; index < details_.size(); ++index)
+    details_[index].setIfValid(record, values.at(index));
+}
 
 std::string Summaries::columnsFor(GroupBy group) {
   std::string columns = fmt::format("run, at, {}", groupingOf(group));
@@ -105,6 +117,7 @@ bool Summaries::step() {
   }
   for (const DerivedColumn& derived : derivedColumns())
     run.*derived.in_summary = rows_.number(column++);
+  if (!details_.empty()) takeDetails(rows_.text(column));
   run.measured_by_condor = run.record.run.starts_with(kMeasuredByCondor);
   run.parallel = run.record.run.starts_with(kParallelRun);
   if (run.record.job.self_test && (!run.group || group_ == GroupBy::kind))
@@ -211,8 +224,18 @@ void History::forEach(const Query& query, const Visit& visit, Cursors cursors) {
 }
 
 Summaries History::summaries(const Query& query, GroupBy group, Order order) {
-  return {select(Summaries::columnsFor(group), query, order == Order::by_key ? "ORDER BY run" : ""),
-          group};
+  std::string columns = Summaries::columnsFor(group);
+  if (!query.details.empty()) {
+    // SQLite picks a few values out of a record much faster than we parse all of it.
+    const auto from = [&](const char* schema) {
+      return fmt::format("(SELECT json_extract(json, '$.{}') FROM {}.records WHERE seq = runs.seq)",
+                         fmt::join(query.details, "', '$."), schema);
+    };
+    columns += fmt::format(", CASE WHEN scheduler = 'htcondor' THEN coalesce({}, {}) END",
+                           from("main"), has_waiting_ ? from("temp") : "NULL");
+  }
+  return {select(columns, query, order == Order::by_key ? "ORDER BY run" : ""), group,
+          query.details};
 }
 
 std::vector<Json> History::windows(const Query& query) {

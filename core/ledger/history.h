@@ -21,8 +21,8 @@ inline constexpr std::string_view kParallelRun = "htcondor:parallel:";
 // Runs' summaries, one at a time.
 class Summaries {
  public:
-  Summaries(Statement rows, GroupBy group);
-  // What the rows must have.
+  Summaries(Statement rows, GroupBy group, const std::vector<std::string_view>& details);
+  // What the rows must have. If there are details, a JSON list of their values follows.
   [[nodiscard]] static std::string columnsFor(GroupBy group);
 
   // Moves on to the next run. False at the end.
@@ -30,9 +30,12 @@ class Summaries {
   [[nodiscard]] const Summary& current() const { return current_; }
 
  private:
+  void takeDetails(std::optional<std::string_view> list);
+
   Statement rows_;
   GroupBy group_;
   std::vector<Field> fields_;
+  std::vector<Field> details_;
   Summary current_;
 };
 

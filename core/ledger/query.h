@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/base/names.h"
 
@@ -59,6 +60,8 @@ struct Query {
   bool reverse = false;
   // The last so many, in the order of the sort; for `after`, the first.
   std::optional<std::int64_t> limit;
+  // The paths of two or more fields for Summary::details. They make summaries several times slower.
+  std::vector<std::string_view> details;
 
   [[nodiscard]] bool filters() const {
     return since || until || started_before || owner || group || job || status || verdict ||

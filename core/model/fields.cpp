@@ -214,6 +214,13 @@ constexpr std::array<DerivedColumn, 3> kDerivedColumns{{
 
 }  // namespace
 
+void Field::setIfValid(Record& record, const Json& value) const {
+  try {
+    if (!value.is_null()) set(record, value);
+  } catch (const Json::type_error&) {  // one odd record must not hold up a ledger or a listing
+  }
+}
+
 std::span<const Field> recordFields() { return kFields; }
 
 std::span<const DerivedColumn> derivedColumns() { return kDerivedColumns; }

@@ -46,6 +46,9 @@ struct Field {
   std::optional<Sum> sum;   // the total has the column's name
   std::string_view metric;  // the job's ad has the figure under this name, with "Usage" appended
   bool only_node_knows = false;  // so it is null in a record made from HTCondor's figures
+
+  // Leaves the field as it is for null, or for a value of another type.
+  void setIfValid(Record& record, const Json& value) const;
 };
 [[nodiscard]] std::span<const Field> recordFields();
 

@@ -23,12 +23,7 @@ ListedRecord::ListedRecord(Record record, const AdFacts& ad) : ListedRecord(std:
 
 ListedRecord ListedRecord::stored(Json json) {
   ListedRecord record;
-  for (const Field& field : recordFields()) {
-    try {
-      if (const Json& value = valueAt(json, field.path); !value.is_null()) field.set(record, value);
-    } catch (const Json::type_error&) {  // one odd record must not hold up a ledger or a listing
-    }
-  }
+  for (const Field& field : recordFields()) field.setIfValid(record, valueAt(json, field.path));
   if (const Json& measured_by = valueAt(json, kMeasuredByPath); !measured_by.is_null()) {
     AdFacts& ad = record.ad_.emplace();
     measured_by.get_to(ad.measured_by);

@@ -4,7 +4,7 @@
 
 namespace runslot {
 
-// As much of a run as totals need. It comes from the ledger's columns, and no JSON is parsed.
+// As much of a run as totals need. It comes from the ledger's columns, so it is quick to read.
 struct Summary {
   // Has the run's key, and the fields that the table of fields marks as summarized or summed.
   Record record;
@@ -13,6 +13,8 @@ struct Summary {
   Record::Figure gpus, gpu_busy_seconds, joules;
   bool measured_by_condor = false;
   bool parallel = false;  // so that its CPU time may lack some ranks
+  // For an HTCondor job, the fields that the query names in its `details`, from the stored JSON.
+  std::optional<Record> details;
 };
 
 }  // namespace runslot

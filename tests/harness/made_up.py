@@ -3,6 +3,8 @@ import contextlib
 import datetime
 import functools
 import json
+import os
+import secrets
 import sqlite3
 from pathlib import Path
 from typing import Iterable, Optional
@@ -42,14 +44,24 @@ def observed_job(job_id: str, owner: str, *, cpus: int = 1, cores: float = 1, de
         "energy": {"joules": (4 * cpus + 5 * cores) * seconds}}
 
 
+def with_machines(folder: Path, cpus: int, memory_mib: int) -> dict[str, str]:
+    """An environment whose HTCondor is a mock that knows one partitionable slot of this size."""
+    folder.mkdir()
+    for tool, script in ("status", f"echo {cpus} {memory_mib} 0 true"), ("history", "false"), ("config_val", "false"):
+        (folder / f"condor_{tool}").write_text(f"#!/bin/sh\n{script}\n")
+        (folder / f"condor_{tool}").chmod(0o755)
+    return os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
 def write_ledger(pool: Path, records: Iterable[Json]) -> Path:
     """Makes a private pool in this folder, whose ledger has just these records."""
     for args in ["run", "--", "true"], ["history"]:
         run(BIN / "runslot", "--private", pool, *args)
     with contextlib.closing(sqlite3.connect(pool / "usage.db")) as db, db:
         db.executescript("DELETE FROM runs; DELETE FROM records")
-        for number, record in enumerate(records):
-            record = record | {"run": f"{number:024x}", "id": f"{number:012x}"}
+        for record in records:
+            key = secrets.token_hex(12)
+            record = record | {"run": key, "id": key[12:]}
             values = [functools.reduce(dict.__getitem__, path.split("."), record) for path in COLUMNS.values()]
             seq = db.execute(f"INSERT INTO runs ({', '.join(COLUMNS)}) VALUES ({', '.join('?' * len(values))})",
                              values).lastrowid

@@ -1,10 +1,12 @@
 """The forecast's gains, its groups, whole configs, and the drop-in that it recommends."""
+import html
 import json
+import re
 
 import pytest
 
 from harness.machine import BIN, SOURCE, run
-from harness.made_up import observed_job, write_ledger
+from harness.made_up import observed_job, with_machines, write_ledger
 
 SITE = ([observed_job(f"1.{n}", "atlas", cpus=8, cores=6, demand=8, cause="strangers", day=n) for n in range(10)]
         + [observed_job(f"2.{n}", "alice", cores=3, cause="threads", group="physics") for n in range(4)]
@@ -49,7 +51,7 @@ def test_it_shows_who_gains_and_ends_with_a_drop_in_that_takes_effect(tmp_path):
     in_force = run(BIN / "runslot", "--runslot-config", pool / "config.json", "config", "show").stdout
     assert 'placement "elastic"' in " ".join(in_force.split())
     assert paste(cli(pool, "forecast", "--owner", "atlas")) == {"mode": "observe"}
-    of_copy = run(BIN / "runslot", "forecast", "--ledger", pool / "usage.db").stdout
+    of_copy = run(BIN / "runslot", "forecast", "--ledger", pool / "usage.db", env={"PATH": "/nowhere"}).stdout
     assert of_copy.endswith(" >/etc/runslot/config.d/10-mode.json\n")
 
 
@@ -84,3 +86,31 @@ def test_a_bad_config_is_named_and_gives_no_forecast(tmp_path, text, words):
                SOURCE / "tests/data/releases/0.3.0/ledger/usage.db", check=False)
     assert (said.returncode, said.stdout) == (1, "")
     assert "site.json" in said.stderr and words in said.stderr, said.stderr
+
+
+def test_the_forecast_and_the_report_give_the_same_gain_of_fit(tmp_path):
+    def cluster(number, first_day, **keys):
+        return [observed_job(f"{number}.{n}", "atlas", requested_mib=8192, day=first_day + n / 20, **keys)
+                for n in range(100)]
+    # The second schedd's cluster has the same number, and needs all that it asks for.
+    runs = cluster(1, 10, needed_mib=1000) + cluster(1, 10, needed_mib=8000, schedd="ap2")
+    runs[50]["exit_code"] = 1
+    ledger = write_ledger(tmp_path / "pool", runs + cluster(2, 0, needed_mib=500) + cluster(3, 30, needed_mib=500))
+    period = ["--since", "2026-03-10T00:00:00Z", "--until", "2026-03-20T00:00:00Z"]
+
+    def gain(*source, **options):
+        def say(*args):
+            return run(BIN / "runslot", *args, *period, *source, **options).stdout
+        fit = json.loads(say("forecast", "--json").splitlines()[0])["fit"]
+        section = re.search('<section id="fit">.*?</section>', say("report", "-o", "/dev/stdout"), re.S)[0]
+        assert fit["summary"] in say("forecast")
+        assert fit["summary"].replace("`", "") in html.unescape(section)
+        return fit
+    # Four times as many fit at once, but for the five from which the need is learnt, and the one that runs twice.
+    fit = gain("--ledger", ledger, env=with_machines(tmp_path / "small", 32, 65536))
+    assert (fit["runs"], fit["fitted_runs"], fit["retried_runs"]) == (200, 95, 1)
+    assert fit["gain"] == pytest.approx(200 / (105 + 95 / 4 + 1), abs=0.001) and "1.54x" in fit["summary"]
+    assert gain("--ledger", ledger, env=with_machines(tmp_path / "large", 32, 32 * 8192))["gain"] == 1
+    unknown = gain("--ledger", ledger, env={"PATH": "/nowhere"})
+    assert unknown["gain"] is None and "condor_status" in unknown["summary"]
+    assert "this node" in gain("--private", ledger.parent)["summary"]

@@ -3,13 +3,13 @@ import csv
 import html
 import io
 import json
-import os
 import re
 import shutil
 
 import pytest
 from pytest import approx
 
+from harness.browser import chromium
 from harness.machine import BIN, SOURCE, run, until
 
 MIB = 1 << 20
@@ -126,12 +126,6 @@ document.body.textContent = JSON.stringify({
   groups: all("#CPU .groups td.name").map(each => each.textContent),
   bars: all("#CPU .days g").map(day => [...day.querySelectorAll("rect")].map(height)),
   spread: all("#CPU .spread title").map(each => each.textContent)})'></iframe>"""
-
-
-def chromium(folder, *args):
-    flags = ("headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update "
-             "disable-sync allow-file-access-from-files").split() + ["no-sandbox"] * (os.geteuid() == 0)
-    return run("chromium", *(f"--{flag}" for flag in flags), f"--user-data-dir={folder}/profile", *args).stdout
 
 
 @pytest.mark.heavy
