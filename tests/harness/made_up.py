@@ -44,10 +44,12 @@ def observed_job(job_id: str, owner: str, *, cpus: int = 1, cores: float = 1, de
         "energy": {"joules": (4 * cpus + 5 * cores) * seconds}}
 
 
-def with_machines(folder: Path, cpus: int, memory_mib: int) -> dict[str, str]:
-    """An environment whose HTCondor is a mock that knows one partitionable slot of this size."""
+def with_machines(folder: Path, cpus: int, memory_mib: int, history: str = "") -> dict[str, str]:
+    """An environment whose HTCondor is a mock that knows one partitionable slot of this size, and these ads."""
     folder.mkdir()
-    for tool, script in ("status", f"echo {cpus} {memory_mib} 0 true"), ("history", "false"), ("config_val", "false"):
+    (folder / "ads").write_text(history)
+    scripts = {"status": f"echo {cpus} {memory_mib} 0 true", "history": f"cat {folder}/ads", "q": "", "config_val": ""}
+    for tool, script in scripts.items():
         (folder / f"condor_{tool}").write_text(f"#!/bin/sh\n{script}\n")
         (folder / f"condor_{tool}").chmod(0o755)
     return os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}

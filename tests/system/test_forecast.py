@@ -114,3 +114,20 @@ def test_the_forecast_and_the_report_give_the_same_gain_of_fit(tmp_path):
     unknown = gain("--ledger", ledger, env={"PATH": "/nowhere"})
     assert unknown["gain"] is None and "condor_status" in unknown["summary"]
     assert "this node" in gain("--private", ledger.parent)["summary"]
+
+
+def test_htcondors_own_figures_give_the_gain_of_fit_and_tell_of_no_neighbours(tmp_path):
+    ads = "".join(f'ClusterId = 1\nProcId = {n}\nOwner = "atlas"\nJobStatus = 4\nExitCode = 0\nNumJobStarts = 1\n'
+                  f"JobCurrentStartDate = {1772323200 + 4000 * n}\nRemoteWallClockTime = 3600\nRemoteUserCpu = 1800\n"
+                  "RemoteSysCpu = 0\nRequestCpus = 1\nRequestMemory = 8192\nResidentSetSize_RAW = 1000000\n\n"
+                  for n in range(100))
+    environment = with_machines(tmp_path / "condor", 32, 65536, ads)
+
+    def say(*args):
+        return run(BIN / "runslot", *args, "--pool", "--schedd", "ap1", env=environment)
+    said = say("forecast", "--json")
+    row = json.loads(said.stdout.splitlines()[0])
+    assert (row["runs"], row["held_up_runs"], row["recommendation"]["drop_in"]) == (100, None, {"mode": "observe"})
+    assert "cannot tell whether neighbours" in said.stderr
+    assert row["fit"]["gain"] == pytest.approx(100 / (5 + 95 / 4), abs=0.001)
+    assert "<strong>3.48x</strong>" in say("report", "-o", "/dev/stdout").stdout
