@@ -54,7 +54,7 @@ void FileMeter::add(const Processes& processes, std::optional<std::uint64_t> cou
   const auto once = static_cast<std::uint64_t>(static_cast<double>(sum) * unshared_);
   std::uint64_t shmem = 0;
   for (const ProcessFiles& process : processes) shmem += process.rss_shmem;
-  raiseTo(mapped_, less(std::max(once, mappedByLargest(processes)), std::min(shmem, own_shmem)));
+  mapped_ = less(std::max(once, mappedByLargest(processes)), std::min(shmem, own_shmem));
   addTraffic(processes);
   addOpenFiles(processes);
 }

@@ -14,7 +14,7 @@ class FileMeter {
   void add(const Processes& processes, std::optional<std::uint64_t> counted,
            std::uint64_t own_shmem);
 
-  // The most that they had mapped at once, but for that shared memory.
+  // What they had mapped at the latest reading, but for that shared memory.
   [[nodiscard]] std::uint64_t mapped() const { return mapped_; }
   // The size of the files that they read more than once. `cache` is the job's own page cache.
   [[nodiscard]] std::uint64_t reread(std::uint64_t cache) const;

@@ -40,7 +40,7 @@ void addNeed(Record::Memory& memory, const MemoryUse& use, bool stalled, bool on
     return quotient(bytes, memory.requested_bytes) >= kTight;
   };
   const std::uint64_t writing = use.dirty * (on_v2 ? kMemoryPerDirtyByte : 1);
-  const std::uint64_t pages = std::max(use.most_used, use.least_held + use.mapped + writing);
+  const std::uint64_t pages = std::max(use.most_used, use.least_held + writing);
   if (limitForHeap(use) > pages) memory.sized_by = use.runtime;
   if (fills(use.least_held)) {
     memory.needed_bytes = use.least_held;  // it got no more page cache than fitted beside that
@@ -89,6 +89,15 @@ void MemoryMeter::add(Nanos active, const CpuTimes& cpu, const MemoryState& samp
   active_ = active;
   cpu_ = cpu;
   last_ = sample;
+  trackUse();
+}
+
+// The parts peak at different moments, so the sum of their peaks would be too much.
+void MemoryMeter::trackUse() {
+  const std::uint64_t mapped = std::max(std::min(last_.mapped, cacheIn(last_)), files_.mapped());
+  const std::uint64_t in_use = last_.held + last_.swapped.value_or(0) + last_.kernel + mapped;
+  raiseTo(in_use_, in_use);
+  raiseTo(writing_, in_use + last_.dirty);
 }
 
 // The kernel keeps an exact peak only with the page cache, and a sample can miss the peak without.
@@ -134,6 +143,7 @@ bool MemoryMeter::isNearLimit(std::uint64_t bytes) const {
 
 void MemoryMeter::add(const Processes& processes, Record::Count mapped) {
   files_.add(processes, mapped, last_.shmem);
+  trackUse();
   std::uint64_t all = 0;
   for (const ProcessFiles& process : processes) all += process.rss_anon;
   for (const ProcessFiles& process : processes) {
@@ -149,14 +159,11 @@ std::optional<MemoryUse> MemoryMeter::use() const {
   MemoryUse use = use_;
   // A file in tmpfs takes memory without a page fault, and without a disk.
   raiseTo(use.most_held, less(unseen_, files_.transferred()));
-  use.mapped = std::max(mapped_, files_.mapped());
-  const std::uint64_t cache = less(cache_, mapped_);
-  const std::uint64_t files = use.mapped + files_.reread(cache);
-  // What it is charged for cannot have been above the kernel's peak at any one moment.
-  const std::uint64_t own_files = mapped_ + std::min(files - use.mapped, cache);
-  const std::uint64_t highest = last_.peak.value_or(kAnyMemory) + use.peak_swap.value_or(0);
-  use.most_used = std::min(use.most_held + own_files, highest) + files - own_files;
-  if (static_cast<double>(dirtied_) > kFastWriting * toSeconds(active_)) use.dirty = dirty_;
+  const bool writes_fast = static_cast<double>(dirtied_) > kFastWriting * toSeconds(active_);
+  if (writes_fast) use.dirty = dirty_;
+  // A peak that no sample saw was brief, and the kernel can drop clean pages for so long.
+  use.most_used = std::max(
+      {use.most_held, in_use_ + files_.reread(less(cache_, mapped_)), writes_fast ? writing_ : 0});
   // The heap may have grown after the last look at it.
   raiseTo(use.heap, static_cast<std::uint64_t>(heap_share_ * static_cast<double>(use.least_held)));
   return use;

@@ -34,8 +34,7 @@ struct MemoryUse {
   Record::Count peak_swap;
   std::uint64_t least_held = 0;  // it has surely held this at once, in memory or in swap
   std::uint64_t most_held = 0;   // and at no time more than this, even between two samples
-  std::uint64_t mapped = 0;      // of files
-  std::uint64_t most_used = 0;   // those two, and the files that it read more than once
+  std::uint64_t most_used = 0;   // that, or what it held and used of files at one sample
   std::uint64_t dirty = 0;       // what it had written ahead of the disk, if it writes fast
   double stalled_seconds = 0;    // while it read back what its limit had pushed out
   std::optional<HeapRuntime> runtime;
@@ -57,6 +56,7 @@ class MemoryMeter {
 
  private:
   void trackHeld(const MemoryState& sample);
+  void trackUse();
   void trackStalls(double length, const CpuTimes& cpu, const MemoryState& sample);
   [[nodiscard]] bool isNearLimit(std::uint64_t bytes) const;
 
@@ -71,7 +71,9 @@ class MemoryMeter {
   std::uint64_t cache_ = 0;
   std::uint64_t mapped_ = 0;
   std::uint64_t dirty_ = 0;
-  std::uint64_t unseen_ = 0;  // of the kernel's peak, what no sample saw as page cache
+  std::uint64_t unseen_ = 0;   // of the kernel's peak, what no sample saw as page cache
+  std::uint64_t in_use_ = 0;   // held and mapped, at one sample
+  std::uint64_t writing_ = 0;  // held, mapped and dirty, at one sample
 
   std::uint64_t dirtied_ = 0;  // the sum of all rises of its dirty pages
   FileMeter files_;
