@@ -9,6 +9,7 @@
 
 #include "core/condor/packed_record.h"
 #include "core/model/fields.h"
+#include "core/usage/diagnosis.h"
 #include "core/usage/figure.h"
 
 namespace runslot {
@@ -32,6 +33,32 @@ constexpr std::string_view kGpuBusyMetric = "RunslotGpuBusy";
 constexpr std::string_view kGpuIdleMetric = "RunslotGpuIdleSeconds";
 constexpr std::string_view kGpuMemoryMetric = "RunslotGpuMemoryPeakBytes";
 constexpr std::string_view kRecordMetric = "RunslotRecord";
+
+// Whether the job's latest run ended in a hold for resources other than the disk. A release or a
+// removal moves the hold to the attributes that begin with "Last".
+constexpr std::string_view kWasHeldForMemory =
+    "(JobStatus =?= 5 || LastJobStatus =?= 5) && (HoldReasonCode ?: LastHoldReasonCode) =?= 34 && "
+    "(HoldReasonSubCode ?: LastHoldReasonSubCode) =!= 104";
+
+Json inMebibytes(const Record::Count& bytes) {
+  return bytes ? Json((*bytes + (1 << 20) - 1) >> 20) : Json();
+}
+
+// The starter holds a job for memory without reading our last figures
+// (VanillaProc::outOfMemoryEvent, DockerProc::JobReaper). So those of a running job are expressions
+// that already have the cause and the advice for that end.
+std::string adviceLines(const Record& record, bool is_final) {
+  const auto line = [&](std::string_view metric, const Json& value, const Json& if_held) {
+    if (is_final || if_held.is_null())
+      return value.is_null() ? "" : fmt::format("{}Usage = {}\n", metric, adLiteral(value));
+    return fmt::format("{}Usage = ifThenElse({}, {}, {})\n", metric, kWasHeldForMemory,
+                       adLiteral(if_held), adLiteral(value));
+  };
+  // An attribute that we left out would keep an earlier value.
+  return line(kCauseMetric, record.cause ? nameOf(*record.cause) : "", nameOf(Cause::memory)) +
+         line(kAdvisedMemoryMetric, inMebibytes(record.advice.memory_bytes),
+              inMebibytes(guessedMemory(record.memory)));
+}
 
 Json gpuFigures(const Record& record) {
   Figure idle;
@@ -115,12 +142,8 @@ std::string usageLines(const Record& record, Nanos now_since_epoch, std::string_
   Json metrics{{kTimeMetric, now_since_epoch / 1s},
                {kFinalMetric, is_final ? 1 : 0},
                {kRecordMetric, packRecord(record, is_final)},
-               {kCpusMetric, record.cpu.average},
-               // An attribute that we left out would keep an earlier value.
-               {kCauseMetric, record.cause ? nameOf(*record.cause) : ""}};
+               {kCpusMetric, record.cpu.average}};
   if (!record.gpus.empty()) metrics.update(gpuFigures(record));
-  if (const auto bytes = record.advice.memory_bytes)
-    metrics.emplace(kAdvisedMemoryMetric, (*bytes + (1 << 20) - 1) >> 20);
   Record shown = record;
   if (!is_final) shown.energy = {};
   for (const Field& field : recordFields()) {
@@ -130,7 +153,7 @@ std::string usageLines(const Record& record, Nanos now_since_epoch, std::string_
   for (const auto& metric : metrics.items()) {
     if (!metric.value().is_null()) figures[metric.key() + "Usage"] = metric.value();
   }
-  return adLines(figures) +
+  return adLines(figures) + adviceLines(record, is_final) +
          (is_final ? fmt::format("{}Usage = {}\n", kReceiptMetric, receipt) : "");
 }
 

@@ -54,6 +54,9 @@ bool handOver(const Handover& handover, const Run& run, const Path& folder, Nano
     if (!updateMachineAd(deadline - uptime())) break;
     arrived = awaitReceipt(pause);
   }
+  if (arrived && !run.forced)
+    std::this_thread::sleep_for(
+        std::min(untilFirstUpdate(*run.record, handover), deadline - uptime()));
   return arrived;
 }
 
@@ -73,13 +76,21 @@ bool updateMachineAd(Nanos patience) {
 
 std::string newReceipt() { return fmt::format("1{}", std::stoll(randomHex(11), nullptr, 16)); }
 
+Nanos untilFirstUpdate(const Record& record, const Handover& handover) {
+  constexpr Nanos surely_sent = 9s;  // the starter's timers count whole seconds
+  if (record.memory.oom_kills.value_or(0) == 0) return 0s;
+  const Nanos age = now().since_epoch - handover.admitted_since_epoch;
+  return std::clamp(surely_sent - age, Nanos{}, std::min(surely_sent, handover.patience));
+}
+
 void publishUsage(const StateDir& dir, const Record& record, const Handover& handover) {
   const Job job{.id = record.job.id, .slot = record.job.slot};
   // Without the job's id, the figures could reach the next job of the slot.
   if (!hasSlot(job) || !job.id) return;
-  publishForSlot(
-      dir.condorFolder() / record.run,
-      slotAd(job, handover.admitted_since_epoch, usageLines(record, now().since_epoch, ""), false));
+  const std::string lines = usageLines(record, now().since_epoch, "");
+  publishForSlot(dir.condorFolder() / record.run,
+                 slotAd(job, handover.admitted_since_epoch, lines, false));
+  if (handover.uid != 0) Sandbox{handover.scratch, handover.uid, handover.gid}.addFirstUsage(lines);
 }
 
 void publishHold(const StateDir& dir, std::string_view run, const Job& job,

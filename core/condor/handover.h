@@ -29,7 +29,13 @@ RUNSLOT_JSON_DECLARE(Handover);
 // A number that no job can guess.
 [[nodiscard]] std::string newReceipt();
 
-// Leaves a running job's figures for the startd, which passes them on with its next update.
+// The starter first sends figures to the job's ad 8 s after it has started the job
+// (STARTER_INITIAL_UPDATE_INTERVAL), and sends none of ours as it holds a job for memory. So the
+// exit of a job that the kernel has killed for memory is held back for this much longer.
+[[nodiscard]] Nanos untilFirstUpdate(const Record& record, const Handover& handover);
+
+// Leaves a running job's figures for the startd, which passes them on with its next update. The
+// first ones also go straight to the starter, in time for its first update.
 void publishUsage(const StateDir& dir, const Record& record, const Handover& handover);
 
 // Makes the startd's policy hold this job, and no later one in its slot.

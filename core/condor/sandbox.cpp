@@ -44,10 +44,9 @@ void inUpdateFolder(const Sandbox& sandbox, Work work) {
   work(sandbox.scratch);
 }
 
-void replaceUsage(const Sandbox& sandbox, std::string_view ad, const std::string& lines) {
-  inUpdateFolder(sandbox, [&](const Path& folder) {
-    replaceFile(folder / ".update.ad", otherUsageIn(ad) + lines, {0644});
-  });
+void writeUpdateAd(const Sandbox& sandbox, const std::string& ad) {
+  inUpdateFolder(sandbox,
+                 [&](const Path& folder) { replaceFile(folder / ".update.ad", ad, {0644}); });
 }
 
 }  // namespace
@@ -77,9 +76,14 @@ std::string Sandbox::readUpdateAd() const {
   return read(updateAdBeside(scratch).value_or(".update.ad"));
 }
 
+void Sandbox::addFirstUsage(const std::string& lines) const {
+  const std::string ad = readUpdateAd();
+  if (adValue(ad, "RunslotTimeUsage").empty()) writeUpdateAd(*this, ad + lines);
+}
+
 void Sandbox::writeUsage(const std::string& lines) const {
   const std::string ad = readUpdateAd();
-  if (!ad.ends_with(lines)) replaceUsage(*this, ad, lines);
+  if (!ad.ends_with(lines)) writeUpdateAd(*this, otherUsageIn(ad) + lines);
 }
 
 void Sandbox::writeLastUsage(const std::string& lines) const {
@@ -101,7 +105,8 @@ void Sandbox::writeLastUsage(const std::string& lines) const {
 }
 
 void Sandbox::reopenUpdateAd() const {
-  attempt("take back a job's last figures", [&] { replaceUsage(*this, readUpdateAd(), ""); });
+  attempt("take back a job's last figures",
+          [&] { writeUpdateAd(*this, otherUsageIn(readUpdateAd())); });
   inUpdateFolder(*this, [](const Path& folder) { ::rmdir((folder / kStartdsTemporary).c_str()); });
 }
 

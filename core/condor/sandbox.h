@@ -21,6 +21,8 @@ struct Sandbox {
 
   // The file from which the starter takes the usage that it reports.
   [[nodiscard]] std::string readUpdateAd() const;
+  // Adds these lines to it, unless it has figures of ours already.
+  void addFirstUsage(const std::string& lines) const;
   // Puts these lines in it, in the place of all but other monitors' usage.
   void writeUsage(const std::string& lines) const;
   // The same for the last figures, which the startd can then no longer replace with earlier ones.

@@ -17,7 +17,7 @@ ChildExitTracer::ChildExitTracer(pid_t parent) : parent_(parent) {
   }
 }
 
-void ChildExitTracer::passOnSignals(const std::function<void()>& on_child_exit,
+void ChildExitTracer::passOnSignals(const std::function<bool()>& on_child_exit,
                                     const std::function<bool(int)>& may_exit) const {
   // WNOWAIT leaves the signal with the kernel, which then delivers it even if we die.
   const auto nextStop = [&](siginfo_t& stop) {
@@ -39,8 +39,7 @@ void ChildExitTracer::passOnSignals(const std::function<void()>& on_child_exit,
       // Job control: it stays stopped after SIGSTOP, and goes on after SIGCONT.
       ::ptrace(signal == SIGTRAP ? PTRACE_CONT : PTRACE_LISTEN, parent_, 0, 0);
     } else {
-      if (signal == SIGCHLD) on_child_exit();
-      ::ptrace(PTRACE_CONT, parent_, 0, signal);
+      ::ptrace(PTRACE_CONT, parent_, 0, signal != SIGCHLD || on_child_exit() ? signal : 0);
     }
   }
 }

@@ -15,9 +15,10 @@ class ChildExitTracer {
   explicit ChildExitTracer(pid_t parent);
 
   // To be called whenever we get SIGCHLD, which is how a tracer hears of each stop. `on_child_exit`
-  // runs before each SIGCHLD of the parent's own. As the parent ends, it stays stopped until a call
-  // in which `may_exit`, given its wait status, returns true.
-  void passOnSignals(const std::function<void()>& on_child_exit,
+  // runs before each SIGCHLD of the parent's own, which is dropped if it returns false: the caller
+  // then has to send another. As the parent ends, it stays stopped until a call in which
+  // `may_exit`, given its wait status, returns true.
+  void passOnSignals(const std::function<bool()>& on_child_exit,
                      const std::function<bool(int)>& may_exit) const;
 
  private:

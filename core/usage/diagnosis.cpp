@@ -89,8 +89,8 @@ std::map<Cause, Figure> lossesOf(const Record& record, const std::optional<Deman
 }
 
 std::optional<Cause> causeOf(const Record& record, const std::optional<Demand>& demand) {
-  if (!(record.wall_seconds >= kShortestDiagnosed)) return std::nullopt;
   if (memoryIsGuessed(record)) return Cause::memory;
+  if (!(record.wall_seconds >= kShortestDiagnosed)) return std::nullopt;
   const auto losses = lossesOf(record, demand);
   const auto largest = std::max_element(
       losses.begin(), losses.end(),
@@ -159,10 +159,7 @@ Record::Count advisedMemory(const Record& record) {
   const Record::Memory& memory = record.memory;
   const Record::Count& request = memory.requested_bytes;
   const std::uint64_t more = memoryOfMoreWorkers(record);
-  if (memoryIsGuessed(record)) {
-    const Record::Count had = std::max({request, memory.limit_bytes, memory.peak_anon_bytes});
-    return had ? Record::Count(roundRequest(2 * *had)) : std::nullopt;
-  }
+  if (memoryIsGuessed(record)) return guessedMemory(memory);
   if (!memory.needed_bytes) return request && more > 0 ? roundRequest(*request + more) : request;
   const Record::Count enough = requestAbove(*memory.needed_bytes + more);
   if (!doubtOf(record) && (!request || memory.verdict == MemoryVerdict::wasteful)) return enough;
@@ -206,6 +203,13 @@ bool memoryIsGuessed(const Record& record) {
   const Record::Memory& memory = record.memory;
   return memory.verdict == MemoryVerdict::oom ||
          (memory.verdict == MemoryVerdict::tight && !memory.needed_bytes);
+}
+
+Record::Count guessedMemory(const Record::Memory& memory) {
+  Record::Count had = std::max(memory.requested_bytes, memory.limit_bytes);
+  if (!memory.limit_bytes && memory.peak_anon_bytes > had)
+    had = roundRequest(*memory.peak_anon_bytes);
+  return had ? Record::Count(2 * *had) : std::nullopt;
 }
 
 std::optional<Doubt> doubtOf(const Record& record) {

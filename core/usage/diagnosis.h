@@ -20,6 +20,8 @@ void diagnose(Record& record, const std::optional<Demand>& demand = {});
 
 // Whether the advised memory is no more than a guess, since the job ran short of it.
 [[nodiscard]] bool memoryIsGuessed(const Record& record);
+// That guess: twice what it had.
+[[nodiscard]] Record::Count guessedMemory(const Record::Memory& memory);
 
 // Why a run says too little of the job for a smaller request.
 enum class Doubt { unfinished, brief, failed };

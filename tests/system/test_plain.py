@@ -191,6 +191,10 @@ def processes_of(job, state="running"):
     return {"starter": starter, "supervisor": supervisor, "first": first}
 
 
+def advice_in_ad(job):
+    return run("condor_q", job.id, "-af", "RunslotCauseUsage", "RunslotAdvisedMemoryUsage").stdout.split()
+
+
 @pytest.mark.v1
 def test_a_job_notices_nothing_but_its_grant(worker):
     after, jobs = what_jobs_notice(worker)
@@ -206,11 +210,23 @@ def test_a_job_notices_nothing_but_its_grant(worker):
     assert records["memory"]["memory"]["oom_kills"] > 0 and records["no interpreter"]["status"] == "failed"
     assert_same_figures(jobs["probe"].in_pool(), records["probe"])
     assert jobs["memory"].in_pool()["memory"]["verdict"] == "oom"
-    # The starter may report this hold before it reads our figures. So the record promises nothing, and
+    assert advice_in_ad(jobs["memory"]) == ["memory", "512"]
+    # The starter may report this hold before it reads our last figures. So the record promises nothing, and
     # the ad calls only the last ones final.
     held = jobs["memory"].ad()
     assert records["memory"]["job"]["delivered"] is False
     assert not held.get("RunslotFinalUsage") or held["RunslotCpuSecondsUsage"] == records["memory"]["cpu"]["seconds"]
+
+
+@pytest.mark.thorough
+def test_a_job_that_is_held_for_memory_after_an_update_has_advice(worker):
+    go = worker.signal_file()
+    (job,) = worker.submit(f"await {go} allocate 400")
+    until(lambda: advice_in_ad(job)[-1] == "256", pause=1)
+    go.touch()
+    assert job.outcome()["HoldReasonCode"] == OUT_OF_MEMORY and advice_in_ad(job) == ["memory", "512"]
+    run("condor_rm", job.id)
+    until(lambda: run("condor_history", job.id, "-af", "RunslotAdvisedMemoryUsage").stdout == "512\n", pause=1)
 
 
 @pytest.mark.v1

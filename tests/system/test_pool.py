@@ -549,23 +549,34 @@ def test_a_job_ends_though_the_startd_does_not_answer(pool, end):
     assert len(pool.history(cluster, 1)) == 1
 
 
-def test_a_job_that_is_held_for_memory_is_listed_and_the_manuals_recipes_work(pool):
+def test_a_job_that_is_held_for_memory_has_advice_and_the_manuals_recipes_work(pool):
     """The starter of such a Docker job stays in its slot on HTCondor 23.9, so no later test may submit a job."""
+    def advice(cluster):
+        return pool("condor_q", cluster, "-af", "RunslotCauseUsage", "RunslotAdvisedMemoryUsage").stdout.split()
+
     manual = read(SOURCE / "docs/advice.md")
-    recipe = re.search(r"```\n(request_memory = pow.*?)```", manual, re.S)[1].replace("2048", "128")
     dynamic = 'requirements = TARGET.SlotType != "Static"'  # a static slot has more memory than was asked for
-    held = pool.submit(["1 allocate 200"], dynamic)
-    until(lambda: pool.queue(held)[0]["JobStatus"] == HELD, pause=0.5)
+    with site_config(pool, "STARTER_UPDATE_INTERVAL = 2\nSHADOW_QUEUE_UPDATE_INTERVAL = 2\n"):
+        released = pool.submit(["1 await grow allocate 200"], dynamic)
+        until(lambda: advice(released)[-1] == "128", pause=0.5)
+        for scratch in (pool.root / "var/lib/condor/execute").glob("dir_*[0-9]"):
+            (scratch / "grow").touch()
+        held = pool.submit(["1 allocate 200"], dynamic)  # this one dies before its first sample
+        for cluster in released, held:
+            until(lambda: pool.queue(cluster)[0]["JobStatus"] == HELD, pause=0.5)
+            assert advice(cluster) == ["memory", "256"]
     (listed,) = pool.rows("history", "--pool", "--memory", "oom", "--job", held, user="alice")
     assert listed["memory"]["peak_bytes"] >= 127 << 20 and "memory limit" in listed["job"]["hold_reason"]
-    assert "is a guess" in pool.runslot("show", "--pool", f"{held}.0", user="alice").stdout
+    assert "256M is a guess" in pool.runslot("show", "--pool", f"{released}.0", user="alice").stdout
     assert "held for memory" in pool.runslot("show", "--pool", held, user="alice").stdout
     pool("condor_rm", held)
 
-    with site_config(pool, "PERIODIC_EXPR_INTERVAL = 2\n"):
-        released = pool.submit(["1 allocate 200"], recipe + dynamic)
-        (ad,) = until(lambda: pool.ads("condor_history", released), pause=1)
+    pool("condor_qedit", released, "Args", '"allocate 200"')
+    (line,) = re.findall(r"(?m)^condor_qedit .*", manual)
+    pool("runuser", "-u", "alice", "--", "sh", "-c", line.replace("14.0", f"{released}.0"))
+    (ad,) = until(lambda: pool.ads("condor_history", released), pause=1)
     assert (ad["ExitCode"], ad["NumHolds"], ad["MemoryProvisioned"]) == (0, 1, 256)
+    assert ad["RunslotCauseUsage"] != "memory"
     runs = pool.rows("history", "--pool", "--job", released)
     assert [(run["memory"]["verdict"] == "oom", run["memory"]["requested_bytes"] >> 20) for run in runs] == [
         (True, 128), (False, 256)]

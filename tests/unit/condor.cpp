@@ -163,6 +163,13 @@ TEST(UpdateAd, HasNoEnergyForAJobThatStartsAgain) {
   }
 }
 
+TEST(UpdateAd, GetsTheFirstFiguresBesideWhatTheStartdWrote) {
+  const TempTree execute({{"dir_7/.update.ad", "Memory = 9\n"}, {"dir_7/state", ""}});
+  const Sandbox sandbox{execute.root() / "dir_7", ::getuid(), ::getgid()};
+  for (const Nanos time : {1s, 31s}) sandbox.addFirstUsage(usageLines({}, time, ""));
+  EXPECT_EQ(sandbox.readUpdateAd(), "Memory = 9\n" + usageLines({}, 1s, ""));
+}
+
 TEST(UpdateAd, HasEnergyAtOneExitOfARun) {
   const auto exitsWithEnergy = [](const char* job_ad, std::initializer_list<int> codes) {
     EnergyOnce once;

@@ -109,8 +109,8 @@ TEST(Advice, AJobThatWasKilledForMemoryWasNotIdleAndKeepsItsCpus) {
   EXPECT_THAT(verdictSentences(record),
               ElementsAre("asked for 8 CPUs, used 1.0",
                           "ran out of memory, of which it had asked for 256M, and the kernel "
-                          "killed a process: its need is not known, so 550M is a guess"));
-  EXPECT_THAT(submitLines(record.advice), ElementsAre("request_cpus = 8", "request_memory = 550M"));
+                          "killed a process: its need is not known, so 512M is a guess"));
+  EXPECT_THAT(submitLines(record.advice), ElementsAre("request_cpus = 8", "request_memory = 512M"));
 }
 
 TEST(Advice, ABriefRunIsNotToldToShrink) {
@@ -203,8 +203,8 @@ TEST(JobAd, AJobThatWasHeldForMemoryHadAllOfItAndGetsAGuess) {
   const ListedRecord held = recordOfAd(adOfLines(kHeldForMemory), 2000s);
   EXPECT_EQ(held.memory.peak_bytes, 1024 * kMiB);
   EXPECT_THAT(describeRun(held, {}),
-              testing::ContainsRegex("Status +held\nHeld +over its limit\n.*2.1G is a guess.*"
-                                     "Cause: memory.*request_cpus = 2\n  request_memory = 2100M"));
+              testing::ContainsRegex("Status +held\nHeld +over its limit\n.*2.0G is a guess.*"
+                                     "Cause: memory.*request_cpus = 2\n  request_memory = 2G"));
   ClusterSummary cluster;
   cluster.add(held);
   EXPECT_THAT(cluster.toString("14", "", {}),

@@ -72,6 +72,7 @@ class StarterEvents : public EventSource {
     }
     const Handover handover = run.details.get<PlainDetails>().handover;
     if (starter_.process.alive()) traceStarter(handover.uid, handover.gid, handover.patience > 0s);
+    starter_.process.signal(SIGCHLD);  // the supervisor before us may have held one back
     if (!run.job.id) slot_.begin();
     beginRankReports();
     superviseToEnd();
@@ -90,6 +91,7 @@ class StarterEvents : public EventSource {
   [[nodiscard]] Nanos patience() const override {
     if (has(Child::Stage::arriving)) return slot_.pending() ? 100ms : 2ms;
     if (uptime() < resting_until_) return kRestAfterStranger;
+    if (reap_at_) return std::clamp<Nanos>(*reap_at_ - uptime(), 0s, kJobsHeadStart);
     if (ask_at_) return std::max(*ask_at_ - uptime(), Nanos{});
     return slot_.pending() || requeue_at_ ? 1s : 1h;
   }
@@ -324,7 +326,14 @@ class StarterEvents : public EventSource {
   }
 
   void passOnSignals() {
-    const auto on_child_exit = [&] { attempt("note a job's exit", [&] { noteExits(); }); };
+    if (reap_at_ && uptime() >= *reap_at_) {
+      reap_at_.reset();
+      starter_.process.signal(SIGCHLD);
+    }
+    const auto on_child_exit = [&] {
+      attempt("note a job's exit", [&] { noteExits(); });
+      return !reap_at_;
+    };
     // The startd forgets whose job it was as soon as the starter has gone. At any earlier stop the
     // startd could be waiting for the starter, and so answer nobody.
     tracer_->passOnSignals(on_child_exit, [&](int status) {
@@ -374,6 +383,8 @@ class StarterEvents : public EventSource {
       *last_figures_ += ranksSumLines(*rank, record.cpu, now().since_epoch);
     if (rank_reporter_) rank_reporter_->report(record.cpu);
     delivery_ = {.written = in_time, .oom_killed = record.memory.oom_kills > 0U};
+    if (const Nanos wait = untilFirstUpdate(record, details.handover); in_time && wait > 0s)
+      reap_at_ = uptime() + wait;
     writeLastFigures();
   }
 
@@ -404,7 +415,8 @@ class StarterEvents : public EventSource {
   bool decided_ = false;  // the job has been let in, with a run or without
 
   std::optional<Nanos> ask_at_;
-  std::optional<Hold> hold_;  // until the startd has been asked for it
+  std::optional<Nanos> reap_at_;  // until then, the starter does not hear of the job's exit
+  std::optional<Hold> hold_;      // until the startd has been asked for it
   std::optional<Nanos> requeue_at_;
   std::optional<int> exit_code_;
   std::optional<std::string> last_figures_;
