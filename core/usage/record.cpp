@@ -85,9 +85,12 @@ void addDelivery(Record& record, const Run& run, const Watched& watched) {
 }
 
 // The samples of its memory cannot tell a stall from a sleep in the same interval. A job that
-// stalls is in the kernel, or waits for a disk.
-std::optional<MemoryUse> withoutSleep(std::optional<MemoryUse> use, const Record& record) {
-  const Figure waiting = std::max(record.io.waiting_seconds, record.memory.waiting_seconds);
+// stalls is in the kernel, or waits for a disk. The kernel's count of that wait goes before
+// samples.
+std::optional<MemoryUse> withoutSleep(std::optional<MemoryUse> use, const Record& record,
+                                      const Totals& totals) {
+  const Figure io = totals.io_waiting ? secondsOf(totals.io_waiting) : record.io.waiting_seconds;
+  const Figure waiting = std::max(io, record.memory.waiting_seconds);
   if (use && waiting)
     use->stalled_seconds =
         std::min(use->stalled_seconds, *waiting + record.cpu.system_seconds.value_or(0));
@@ -210,8 +213,8 @@ Record makeRecord(const Run& run, Status status, Totals totals, const Watched& w
     record.cpu.demand = rounded(*average + demand->waited / demand->seconds);
     record.io.waiting_seconds = std::max(record.io.waiting_seconds, rounded(demand->blocked, 1e3));
   }
-  record.memory =
-      judged(record.memory, withoutSleep(watched.memory, record), active, run.envelope.cgroup.v2);
+  record.memory = judged(record.memory, withoutSleep(watched.memory, record, totals), active,
+                         run.envelope.cgroup.v2);
   if (record.grant.cpus) record.cpu.borrowed_seconds = secondsOf(watched.borrowed);
   if (run.start) {
     record.started = rfc3339(run.start->time.since_epoch);
