@@ -122,7 +122,7 @@ def test_a_containerized_worker_grants_only_its_own_cpus(node):
 
 def test_the_manual_runs_no_example_under_the_name_of_one_of_hepscores_own_programs():
     (command,) = re.findall(r"exclusive --strict --publish -- (\S*(?:hs23|hep)\S*)", "".join(
-        page.read_text() for page in (SOURCE / "docs").iterdir()))
+        page.read_text() for page in (SOURCE / "docs").glob("*.md")))
     assert (EXAMPLES / "accounting" / command).exists() and command not in ("hepscore", "hep-score")
 
 
@@ -151,7 +151,7 @@ def test_the_man_pages_render_and_have_every_option(needs):
         commands += [(*command, word) for word in below]
         if below and command:
             continue
-        options = set(re.findall(r"(?m)^  (?:-\w,)?(--[a-z-]+)", text)) - {"--help"}
+        options = set(re.findall(r"(?m)^ {2,4}(?:-\w,)?(--[a-z-]+)", text)) - {"--help"}
         section = sections[" ".join(command)]
         for shared in re.findall(r"options under ([A-Z]+)", section):
             section += re.search(rf"(?ms)^{shared}$(.*?)^\S", pages["runslot"].stdout)[1]
