@@ -18,7 +18,7 @@ PoolGain::Outcome replay(const Path& trace, double gib_per_cpu) {
   Nanos time = 24h;
   for (std::size_t number = 1; number < lines.size(); ++number) {
     std::string_view line = lines[number];
-    Record record{.job = {.scheduler = "htcondor", .batch = std::string(takeUntil(line, ','))},
+    Record record{.job = {.scheduler = "htcondor", .id = std::string(takeUntil(line, ',')) + ".0"},
                   .status = Status::finished,
                   .started = rfc3339(time)};
     const auto next = [&] {

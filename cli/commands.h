@@ -6,6 +6,7 @@
 #include "cli/sources.h"
 #include "cli/text/output.h"
 #include "core/store/config_source.h"
+#include "reports/fit/wording.h"
 
 // Each command gives the program's exit code.
 namespace runslot {
@@ -44,6 +45,10 @@ int forecast(const Common& common, const SourceOptions& source, HistoryOptions o
              const std::optional<std::string>& config);
 int report(const Common& common, const SourceOptions& source, HistoryOptions options,
            const Path& output);
+
+// Without a cluster, all that the caller may edit.
+int fit(const Common& common, SourceOptions source, const std::optional<std::string>& cluster,
+        FitAction action);
 
 int show(const Common& common, const SourceOptions& source, const std::string& name);
 // `name` is a cluster's, such as "14" or "ap1.example.org#14". Gives nullopt for any other name.

@@ -40,6 +40,7 @@ class Program {
     addRun();
     addReports();
     addHistory();
+    addFit();
     addForecast();
     addPage();
     addExclusive();
@@ -104,9 +105,8 @@ class Program {
     CLI::App* app =
         command(&app_, "run", "Run a command as a job, on CPUs of its own and with a record",
                 [&] { return runCommand(common_, run_); });
-    app->add_option(
-           "--cpus", run_.cpus,
-           "CPUs of its own, or a fraction such as 0.5; without it, it shares the unowned ones")
+    app->add_option("--cpus", run_.cpus,
+                    "CPUs of its own, or a fraction such as 0.5 (default: share the unowned CPUs)")
         ->type_name("N");
     app->add_flag("--wait", run_.wait,
                   "Wait for CPUs of its own, in order of arrival; without --cpus, for one");
@@ -139,7 +139,7 @@ class Program {
       return show(common_, source_, operand_);
     });
     app->add_option("name", operand_,
-                    "A job's name or id, a cluster's id, or the start of a container's");
+                    "A job's name or id, a cluster's id, or the start of a container's id");
     addSources(app);
     listing("explain", "Why a job got its CPUs, or what a container would get",
             [&] { return explain(common_, operand_); })
@@ -152,15 +152,19 @@ class Program {
         ->type_name("FILE");
   }
 
+  CLI::Option* addTimeout(CLI::App* app) {
+    return app
+        ->add_option("--timeout", source_.timeout,
+                     "Give up on a schedd that is silent for this long (default 2m)")
+        ->type_name("T");
+  }
+
   void addSources(CLI::App* app) {
     app->add_flag("--pool", source_.pool, "Ask HTCondor's schedds instead; needs no root");
-    app->add_option("--schedd", source_.schedd, "Only this one, instead of all")
+    app->add_option("--schedd", source_.schedd, "Ask only this schedd")
         ->type_name("NAME")
         ->needs("--pool");
-    app->add_option("--timeout", source_.timeout,
-                    "Give up on a schedd that is silent for so long (default 2m)")
-        ->type_name("T")
-        ->needs("--pool");
+    addTimeout(app)->needs("--pool");
     app->add_option("--ledger", source_.ledgers,
                     "Read these copies of nodes' ledgers instead, as one")
         ->type_name("FILE")
@@ -178,7 +182,8 @@ class Program {
     app->add_option("--owner", query.owner, "The job's owner");
     app->add_option("--group", query.group, "Its accounting group");
     app->add_option("--job", query.job, "A job, such as 14.0, or a cluster, such as 14");
-    app->add_option("--name", query.name, "Its name; here and in the next two, * is any text");
+    app->add_option("--name", query.name,
+                    "The job's name; * stands for any text, as in --batch and --image");
     app->add_option("--batch", query.batch, "The set of like jobs that it belongs to");
     app->add_option("--image", query.image, "Its container's image");
     app->add_option("--status", query.status, "How it ended")
@@ -210,6 +215,23 @@ class Program {
     addSources(app);
   }
 
+  void addFit() {
+    CLI::App* app = listing("fit", "Find the memory request with which waiting jobs get most done",
+                            [&] { return fit(common_, source_, cluster_, fit_action_); });
+    CLI::App* which = app->add_option_group("Jobs")->require_option(1);
+    which->add_option("cluster", cluster_, "The number of an HTCondor cluster, or of a DAG");
+    which->add_flag("--all")->description("Every cluster that you may edit");
+    app->add_flag_callback(
+        "--apply", [&] { fit_action_ = FitAction::apply; },
+        "Edit the waiting jobs; one that fails with less runs again with its own request");
+    app->add_flag_callback(
+           "--undo", [&] { fit_action_ = FitAction::undo; }, "Give them their own request back")
+        ->excludes("--apply");
+    app->add_option("--schedd", source_.schedd, "Ask this schedd instead of this host's")
+        ->type_name("NAME");
+    addTimeout(app);
+  }
+
   void addPage() {
     CLI::App* app = command(&app_, "report", "Write one HTML page of what was delivered and wasted",
                             [&] { return report(common_, source_, history_, *output_); });
@@ -228,7 +250,7 @@ class Program {
     app->add_flag("-a,--all", history_.all,
                   "Every record; with no filter, the default is the last 20");
     app->add_option("-n,--limit", query.limit,
-                    "The newest or largest so many; with --after, the first")
+                    "List only the newest or largest N; with --after, the first N")
         ->check(CLI::Range(std::int64_t{0}, INT64_MAX).description(""));
     addFilters(app);
     addSources(app);
@@ -288,7 +310,7 @@ class Program {
 
     app = app_.add_subcommand("config", "Check the config's files, or print what is in force")
               ->require_subcommand(1);
-    command(app, "check", "Judge the files alone, and not the node", [&] {
+    command(app, "check", "Check the files, without looking at the node", [&] {
       return configCheck(common_, candidates_);
     })->add_option("file", candidates_, "Files that are not deployed yet, instead of the node's");
     command(app, "show", "Print each setting, and the file that it came from", [&] {
@@ -384,6 +406,8 @@ class Program {
   bool node_only_ = false;
   bool once_ = false;
   SourceOptions source_;
+  std::optional<std::string> cluster_;
+  FitAction fit_action_ = FitAction::propose;
   HistoryOptions history_;
   ExclusiveOptions exclusive_;
   RunOptions run_;

@@ -63,7 +63,7 @@ find %{buildroot}%{_datadir}/doc -type f -exec chmod 644 {} +
 %dir %{_sysconfdir}/runslot
 %dir %{_sysconfdir}/runslot/config.d
 %config(noreplace) %{_sysconfdir}/runslot/config.json
-%{_prefix}/lib/systemd/system/runslot-metrics.*
+%{_prefix}/lib/systemd/system/runslot-*
 %{_datadir}/runslot
 %{_datadir}/bash-completion/completions/runslot
 %{_mandir}/man8/runslot*.8*

@@ -2,6 +2,7 @@
 
 #include "core/usage/diagnosis.h"
 #include "reports/advice.h"
+#include "reports/fit/way_back.h"
 #include "reports/text/figures.h"
 #include "reports/text/table.h"
 
@@ -10,6 +11,8 @@ namespace {
 
 constexpr std::size_t kMostOutliers = 3;
 constexpr std::size_t kMostStoppedListed = 10;
+// A smaller gain is not worth three lines in a submit file.
+constexpr double kWorthRetries = 1.3;
 
 void widen(Record::Advice& largest, const Record::Advice& other) {
   largest = {std::max(largest.cpus, other.cpus),
@@ -79,6 +82,7 @@ void ClusterSummary::add(const ListedRecord& record) {
   const std::string standing = standingOf(record);
   if (record.job.owner) owner_ = record.job.owner;
   ++counts_[standing];
+  is_from_pool_ = record.ad().has_value();
   const std::string job = record.job.id.value_or("");
   const Figure requested = record.requestedCpus();
   requested_cpus_.add(requested, job);
@@ -102,6 +106,7 @@ void ClusterSummary::add(const ListedRecord& record) {
                         record.memory.requested_bytes});
   }
   if (record.status == Status::running) return;
+  if (const auto need = needOf(record)) needs_.add(*need);
   if (record.cause) ++causes_[std::string(nameOf(*record.cause))];
   for (const ClusterFigure& figure : kClusterFigures)
     figures_[figure.name].add(figure.of(record), job);
@@ -127,6 +132,30 @@ Record::Advice ClusterSummary::advice() const {
   return all;
 }
 
+// For a pool that memory limits, since the next cluster may go to other machines.
+std::optional<Sizing> ClusterSummary::firstRun() const {
+  const Shape safe{1, static_cast<double>(advice().memory_bytes.value_or(0) >> 20)};
+  const Sizing best = bestSizing(needs_, safe, 0, Machines::ofOneNode(1e12, 1e12));
+  return best.gain >= kWorthRetries ? std::optional(best) : std::nullopt;
+}
+
+std::string ClusterSummary::fitAdvice(std::string_view number) const {
+  std::string text;
+  if (const auto first = firstRun()) {
+    const auto later = static_cast<double>(*advice().memory_bytes >> 20);
+    text += fmt::format(
+        "\nWhere memory limits the pool, these lines get {:.1f}x as much done as that. Each job "
+        "first runs with\n{:.0f}M, and the {} that fail in it run again with {:.0f}M:\n  {}\n",
+        first->gain, first->memory_mib, asPercent(first->retried), later,
+        fmt::join(wayBackLines(first->memory_mib, later), "\n  "));
+  }
+  // A ledger does not know whether any are waiting.
+  if (counts_.contains("waiting") || (!is_from_pool_ && needs_.succeeded() >= kFewestRunsToFit))
+    text += fmt::format("\nFor its waiting jobs, run this on the submit host: runslot fit {}\n",
+                        number);
+  return text;
+}
+
 std::int64_t ClusterSummary::runs() const {
   std::int64_t runs = 0;
   for (const auto& count : counts_) runs += count.second;
@@ -144,14 +173,22 @@ Json ClusterSummary::toJson() const {
                      {"largest", values.quantile(1)},
                      {"outliers", outliers}};
   }
+  const auto first = firstRun();
   Json stopped = Json::array();
   for (const auto& [job, reason, bytes] : stopped_)
     stopped.push_back({{"job", job}, {"reason", reason}, {"memory_bytes", bytes}});
-  return {{"owner", owner_},    {"runs", runs()},
-          {"counts", counts_},  {"figures", figures},
-          {"causes", causes_},  {"request", request()},
-          {"advice", advice()}, {"advice_of_complete", adviceOfComplete()},
-          {"stopped", stopped}};
+  return {{"owner", owner_},
+          {"runs", runs()},
+          {"counts", counts_},
+          {"figures", figures},
+          {"causes", causes_},
+          {"request", request()},
+          {"advice", advice()},
+          {"advice_of_complete", adviceOfComplete()},
+          {"stopped", stopped},
+          {"first_run_memory_bytes",
+           first ? Json(std::uint64_t{1 << 20} * static_cast<std::uint64_t>(first->memory_mib))
+                 : Json()}};
 }
 
 std::string ClusterSummary::stoppedTable() const {
@@ -213,7 +250,7 @@ std::string ClusterSummary::toString(std::string_view number, std::string_view s
   std::string text = screen.painted(printable(heading), "1") + '\n' + countsLine() +
                      figuresTable() + causesTable() + stoppedTable();
   const Strings for_all = submitLines(advice());
-  if (for_all.empty()) return text;
+  if (for_all.empty()) return text + fitAdvice(number);
   const bool is_guess = guessed_memory_ && guessed_memory_ >= advice().memory_bytes;
   text += fmt::format("\nIt was submitted with {}.\n{}\n  {}\n",
                       fmt::join(submitLines(request()), " and "),
@@ -223,7 +260,7 @@ std::string ClusterSummary::toString(std::string_view number, std::string_view s
                       fmt::join(for_all, "\n  "));
   if (const Strings less = submitLines(adviceOfComplete()); !less.empty() && less != for_all)
     text += fmt::format("Those that ran to the end would do with {}.\n", fmt::join(less, " and "));
-  return text;
+  return text + fitAdvice(number);
 }
 
 }  // namespace runslot

@@ -2,6 +2,7 @@
 
 #include "core/model/listed_record.h"
 #include "core/usage/figure.h"
+#include "reports/fit/needs.h"
 #include "reports/text/screen.h"
 
 // What the jobs of one HTCondor cluster have in common, in memory that does not grow with their
@@ -58,12 +59,15 @@ class ClusterSummary {
   [[nodiscard]] Record::Advice request() const;
   [[nodiscard]] Record::Advice adviceOfComplete() const;
   [[nodiscard]] Record::Advice advice() const;
+  [[nodiscard]] std::optional<Sizing> firstRun() const;
+  [[nodiscard]] std::string fitAdvice(std::string_view number) const;
   [[nodiscard]] std::string stoppedTable() const;
   [[nodiscard]] std::string countsLine() const;
   [[nodiscard]] std::string figuresTable() const;
   [[nodiscard]] std::string causesTable() const;
 
   Record::Text owner_;
+  bool is_from_pool_ = false;
   std::map<std::string, std::int64_t> counts_;
   std::map<std::string, Distribution> figures_;
   std::map<std::string, std::int64_t> causes_;
@@ -74,6 +78,7 @@ class ClusterSummary {
   Record::Count advised_memory_;
   Record::Advice advice_of_others_;  // the largest
   Record::Count guessed_memory_;     // likewise, of the runs that lacked memory
+  Needs needs_;
   std::int64_t stopped_count_ = 0;
   std::vector<Stopped> stopped_;  // the first few
 };

@@ -78,9 +78,7 @@ struct Hold {
   Figure code, subcode;
   std::string reason;
 
-  [[nodiscard]] bool isForMemory() const {
-    return code == kHeldForResources && subcode != kHeldForDisk;
-  }
+  [[nodiscard]] bool isForMemory() const { return isHoldForMemory(code, subcode); }
 };
 
 std::optional<Hold> holdIn(const JobAd& ad, Attribute code, Attribute subcode, Attribute reason) {
@@ -321,6 +319,10 @@ ListedRecord runInAd(const JobAd& ad, std::optional<QueueState> state,
 }
 
 }  // namespace
+
+bool isHoldForMemory(const Figure& code, const Figure& subcode) {
+  return code == kHeldForResources && subcode != kHeldForDisk;
+}
 
 bool isParallel(const JobAd& ad) { return ad.number(Attribute::universe) == kParallelUniverse; }
 

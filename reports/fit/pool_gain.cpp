@@ -1,5 +1,7 @@
 #include "reports/fit/pool_gain.h"
 
+#include "core/condor/identity.h"
+
 namespace runslot {
 namespace {
 
@@ -19,7 +21,7 @@ void PoolGain::add(const Record& record) {
                     static_cast<double>(record.gpus.size())};
   const std::string global_id = job.global_id.value_or("");
   const std::string cluster = fmt::format("{}#{}#{}", global_id.substr(0, global_id.find('#')),
-                                          job.batch.value_or(""), job.owner.value_or(""));
+                                          clusterOf(job.id).value_or(""), job.owner.value_or(""));
   const double start = toSeconds(sinceEpochOf(*record.started));
   const auto need = needOf(record);
   clusters_[{cluster, asked}].push_back({start, start + *record.wall_seconds,

@@ -1,9 +1,11 @@
 """A one-node HTCondor pool on a clean Debian tree, which commands enter from outside."""
+import contextlib
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterable, Iterator, Optional
 
 from .machine import PATIENCE, SOURCE, Json, Parent, Result, Word, cpu_seconds_in, run, until
 
@@ -41,15 +43,16 @@ def assert_same_figures(from_pool: Json, from_node: Json) -> None:
 
 
 class Pool:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, slots: str = SLOTS, other_condor: Optional[Path] = None) -> None:
         self.folder = folder
         folder.chmod(0o777)
         (folder / "config").mkdir()
-        (folder / "config/10-slots.conf").write_text(SLOTS)
+        (folder / "config/10-slots.conf").write_text(slots)
         (folder / "wait").write_text("#!/bin/sh\necho $POOL_CGROUP\nread -r _\n")
         (folder / "wait").chmod(0o755)
         self.bed = subprocess.Popen([SOURCE / "tests/beds/run-in-pool", "wait"], cwd=folder, text=True,
-                                    env=os.environ | {"POOL_CONFIG": "config", "POOL_LOGS": "logs"},
+                                    env=os.environ | {"POOL_CONFIG": "config", "POOL_LOGS": "logs",
+                                                      "POOL_CONDOR": str(other_condor or "")},
                                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self.bed.stdout and (cgroup := self.bed.stdout.readline().strip())
         self.containers = Parent(cgroup)
@@ -70,6 +73,40 @@ class Pool:
 
     def rows(self, *args: Word, user: str = "root") -> list[Json]:
         return [json.loads(line) for line in self.runslot(*args, "--json", user=user).stdout.splitlines()]
+
+    def install(self, package: Path) -> None:
+        shutil.copy(package, self.folder / "runslot.deb")
+        self("dpkg", "-i", "runslot.deb")
+        # The node has no cgroups of its own for plain jobs.
+        self("/usr/share/doc/runslot/examples/htcondor-node/install", "--containers-only")
+        until(lambda: self.machine().get("RunslotOpen"), pause=0.5)
+
+    @contextlib.contextmanager
+    def configured(self, text: str) -> Iterator[None]:
+        file = self.root / "etc/condor/config.d/60-test.conf"
+        file.write_text(text + "\n")
+        self("condor_reconfig")
+        try:
+            yield
+        finally:
+            file.unlink()
+            self("condor_reconfig")
+
+    def ad_as_written(self, cluster: int) -> dict[str, Any]:
+        lines = self("condor_q", "-allusers", "-long", "-limit", "1", cluster).stdout.splitlines()
+        return dict(line.split(" = ", 1) for line in lines if line)
+
+    def add_finished(self, ads: Iterable[dict[str, Any]], needs_mib: Iterable[int]) -> None:
+        """Adds to the history, for each ad, a run of 100 s that HTCondor has measured for each need."""
+        with (self.root / "var/spool/condor/history").open("a") as history:
+            for ad in ads:
+                for number, need in enumerate(needs_mib):
+                    ended = ad | {"ProcId": 1_000_000 + number, "JobStatus": 4, "ExitCode": 0, "NumShadowStarts": 1,
+                                  "JobCurrentStartDate": ad["QDate"], "RemoteWallClockTime": 100,
+                                  "ResidentSetSize_RAW": need * 1024, "MemoryProvisioned": 1000}
+                    history.write("".join(f"{name} = {value}\n" for name, value in ended.items()) + (
+                        "*** Offset = 0 ClusterId = {ClusterId} ProcId = {ProcId} Owner = {Owner} "
+                        "CompletionDate = {QDate}\n").format(**ended))
 
     def configure(self, text: str) -> None:
         (self.root / "etc/runslot/config.json").write_text(text)

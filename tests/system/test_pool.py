@@ -31,11 +31,8 @@ def pool(needs, packages):
     with tempfile.TemporaryDirectory(prefix="runslot-pool-") as folder:
         pool = Pool(Path(folder))
         try:
-            shutil.copy(packages[".deb"], pool.folder / "runslot.deb")
             shutil.copy(HELPERS / "job", folder)
-            pool("dpkg", "-i", "runslot.deb")
-            pool(f"{EXAMPLES}/htcondor-node/install", "--containers-only")  # it has no cgroups of its own
-            until(lambda: pool.machine().get("RunslotOpen"), pause=0.5)
+            pool.install(packages[".deb"])
             yield pool
             for log in "StartLog", "SchedLog":
                 crash = (pool.root / "var/log/condor" / log).read_text().partition("Caught signal")[2]
