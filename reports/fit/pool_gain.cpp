@@ -1,6 +1,6 @@
 #include "reports/fit/pool_gain.h"
 
-#include "core/condor/identity.h"
+#include "core/model/request.h"
 
 namespace runslot {
 namespace {

@@ -17,6 +17,7 @@ NUM_CPUS = 16
 MEMORY = 4096
 START = TARGET.Unwelcome =!= true
 PERIODIC_EXPR_INTERVAL = 1
+MOUNT_UNDER_SCRATCH =
 JOB_EPOCH_HISTORY = $(SPOOL)/epoch_history
 """
 # It notes its slot's memory and its request, and fails in less than its argument says.
@@ -92,11 +93,11 @@ def runs_of(pool, job):
 
 
 def wait_until_settled(pool, cluster):
-    """Gives the jobs that stay held."""
-    unsettled = "JobStatus != 5 || PeriodicRelease =?= true"
+    """Gives the reason of each job that stays held."""
+    unsettled = "JobStatus != 5 || PeriodicRelease =?= true || PeriodicRemove =?= true"
     until(lambda: not pool.ads("condor_q", "-allusers", "-constraint", f"ClusterId == {cluster} && ({unsettled})"),
           pause=0.5)
-    return pool.queue(cluster)
+    return [ad["HoldReason"] for ad in pool.queue(cluster)]
 
 
 def exit_codes(pool, cluster):
@@ -143,7 +144,8 @@ def test_a_job_that_fails_in_any_way_runs_again_with_its_own_request(pool):
     assert [row["edited"] for row in fit(pool, "--all", "--apply")] == [True] * 5
     with pool.configured("CLAIM_WORKLIFE = 0"):  # or a first run could get the slot of a second
         let_run(pool, "alice")
-        assert [len(wait_until_settled(pool, cluster)) for cluster in clusters] == [0, 0, 0, 1, 0]
+        held = [wait_until_settled(pool, cluster) for cluster in clusters]
+    assert list(map(len, held)) == [0, 0, 0, 1, 0], held
     assert [runs_of(pool, f"{plain}.{proc}") for proc in range(4)] == [[256]] + [[256, 1024]] * 3
     assert exit_codes(pool, plain) == [0, 0, 0, 1]
     assert [runs_of(pool, f"{held_on_exit}.{proc}") for proc in range(2)] == [[256, 1024]] * 2
@@ -189,7 +191,7 @@ def test_running_jobs_are_left_alone_and_their_old_claims_go(pool):
         file.touch()
     let_run(pool, cluster)
     until(lambda: all((pool.folder / f"runs.{cluster}.{proc}").exists() for proc in range(4)), pause=0.3)
-    until(lambda: pool.ads("condor_q", "-allusers", "-constraint", "ServerTime > JobStartDate + 1 && ProcId == 3"))
+    until(lambda: pool.ads("condor_q", "-allusers", "-constraint", "time() > JobStartDate + 1 && ProcId == 3"))
     (row,) = fit(pool, cluster, "--apply")
     assert (row["waiting"], row["started"]) == (4, 4)
     assert [(ad["JobStatus"], "RunslotFitMemory" in ad) for ad in pool.queue(cluster)] \
