@@ -180,11 +180,13 @@ AdEdit fitting(const FitAd& ad, double size_mib, const std::string& note,
   if (from) {
     edit[Fit::from] = fmt::format("{:.0f}", *from);
     fitted = "(JobStartDate < RunslotFitFrom || JobStartDate > RunslotFitUntil) =!= true";
-    // A later job may get expressions of its own from its line of the submit file.
+    // A later job may get expressions of its own from its line of the submit file. The negotiator
+    // inlines attributes, after which unparse() has no value, so only `false` may count.
     in_first_run += fmt::format(
-        " && {} && (RunslotFitUntil =?= undefined || JobStatus =?= 2) && "
-        "regexp(\"{}\", unparse(PeriodicRelease)) && regexp(\"{}\", unparse(OnExitRemove))",
-        fitted, kOurMark, kOurMark);
+        " && {0} && RunslotFitUntil =?= undefined && "
+        "(regexp(\"{1}\", unparse(PeriodicRelease)) && regexp(\"{1}\", unparse(OnExitRemove))) "
+        "=!= false",
+        fitted, kOurMark);
   }
   const std::string tried = fmt::format("{} && {}", kRanOnce, fitted);
 

@@ -42,13 +42,17 @@ std::string headingOf(const Proposal& proposal) {
 std::string sizingAsText(const Proposal& proposal, bool is_done) {
   const Sizing& sizing = *proposal.sizing;
   const std::string size = mibAsText(sizing.memory_mib);
+  const std::string retried =
+      expectedRetries(proposal) == 0
+          ? "A job that needs more"
+          : fmt::format("About {} ({})", counted(expectedRetries(proposal), "job"),
+                        asPercent(sizing.retried));
   const std::string text = fmt::format(
       "  {} that ended needed {} at the median, and {} at most.\n"
       "  With {} for their first run, the pool gets {:.2f}x as much of them done.\n"
-      "  About {} ({}) would run again with {}.\n",
+      "  {} would run again with {}.\n",
       counted(static_cast<double>(proposal.runs), "run"), mibAsText(proposal.median_mib),
-      mibAsText(proposal.largest_mib), size, sizing.gain, counted(expectedRetries(proposal), "job"),
-      asPercent(sizing.retried), mibAsText(proposal.asked_mib));
+      mibAsText(proposal.largest_mib), size, sizing.gain, retried, mibAsText(proposal.asked_mib));
   if (proposal.edits.empty()) return text + fmt::format("  They have {} already.\n", size);
   return is_done ? text + fmt::format("  They now have {}.\n", size) : text;
 }

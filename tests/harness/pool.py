@@ -98,6 +98,7 @@ class Pool:
 
     def add_finished(self, ads: Iterable[dict[str, Any]], needs_mib: Iterable[int]) -> None:
         """Adds to the history, for each ad, a run of 100 s that HTCondor has measured for each need."""
+        self("runuser", "-u", "condor", "--", "touch", "/var/spool/condor/history")
         with (self.root / "var/spool/condor/history").open("a") as history:
             for ad in ads:
                 for number, need in enumerate(needs_mib):

@@ -18,6 +18,7 @@ MEMORY = 4096
 START = TARGET.Unwelcome =!= true
 PERIODIC_EXPR_INTERVAL = 1
 MOUNT_UNDER_SCRATCH =
+DAGMAN_USE_STRICT = 0
 JOB_EPOCH_HISTORY = $(SPOOL)/epoch_history
 """
 # It notes its slot's memory and its request, and fails in less than its argument says.
@@ -27,6 +28,8 @@ echo "$memory $(sed -n 's/^RequestMemory = //p' "$_CONDOR_JOB_AD")" >>"runs.$1"
 while [ -e "linger.$1" ]; do sleep 0.2; done
 [ "$memory" -ge "$2" ] || { [ -z "$3" ] || kill -"$3" $$; exit 1; }
 """
+# Or a first run could get the slot that a second run has left.
+OWN_SIZE = "requirements = TARGET.PartitionableSlot =?= true || TARGET.Memory == RequestMemory\n"
 CHANGES_BY_ITSELF = {"ServerTime", "AutoClusterId", "AutoClusterAttrs", "LastRejMatchReason", "LastRejMatchTime",
                      "LastRejMatchNegotiator", "EditedClusterAttrs"}
 
@@ -59,7 +62,7 @@ def submit(pool, jobs, more="", user="alice", queue=None):
     """Each job is what it needs, in MiB, and perhaps a signal to die of. None starts before `let_run`."""
     return int(as_user(pool, "condor_submit", "-terse", "-", user=user, input=(
         "executable = ./script\nshould_transfer_files = no\nrequest_memory = 1024\nrequest_disk = 1024\n"
-        f"+Unwelcome = true\narguments = \"$(Cluster).$(Process) $(job)\"\n{more}\n"
+        f"+Unwelcome = true\narguments = \"$(Cluster).$(Process) $(job)\"\n{OWN_SIZE}{more}\n"
         f"queue {queue or 'job'} from (\n" + "\n".join(jobs) + "\n)\n")).stdout.split(".")[0])
 
 
@@ -142,9 +145,8 @@ def test_a_job_that_fails_in_any_way_runs_again_with_its_own_request(pool):
     for cluster in clusters:
         add_runs(pool, cluster)
     assert [row["edited"] for row in fit(pool, "--all", "--apply")] == [True] * 5
-    with pool.configured("CLAIM_WORKLIFE = 0"):  # or a first run could get the slot of a second
-        let_run(pool, "alice")
-        held = [wait_until_settled(pool, cluster) for cluster in clusters]
+    let_run(pool, "alice")
+    held = [wait_until_settled(pool, cluster) for cluster in clusters]
     assert list(map(len, held)) == [0, 0, 0, 1, 0], held
     assert [runs_of(pool, f"{plain}.{proc}") for proc in range(4)] == [[256]] + [[256, 1024]] * 3
     assert exit_codes(pool, plain) == [0, 0, 0, 1]
@@ -184,7 +186,7 @@ def test_jobs_that_could_end_worse_are_left_alone_with_the_reason(pool):
 
 
 def test_running_jobs_are_left_alone_and_their_old_claims_go(pool):
-    cluster = submit(pool, ["100"] * 8)
+    cluster = submit(pool, ["100"] * 8, "requirements = true")
     add_runs(pool, cluster)
     lingering = [pool.folder / f"linger.{cluster}.{proc}" for proc in range(4)]
     for file in lingering:
@@ -211,17 +213,20 @@ def test_jobs_that_materialize_later_are_covered(pool):
     fit(pool, cluster, "--undo")
     assert (as_written(pool, cluster), as_written(pool, "-factory", cluster)) == before
     fit(pool, cluster, "--apply")
-    # Those that get a request of their own from their line of the submit file keep it.
+    # Those that get a request or a policy of their own from their line of the submit file keep it.
     mixed = submit(pool, ["1024 100", "2048 2000"], "max_materialize = 1\nrequest_memory = $(size)", queue="size, job")
-    until(lambda: pool.queue(mixed), pause=0.3)
-    add_runs(pool, mixed)
-    assert fit(pool, mixed, "--apply")[0]["edited"]
-    with pool.configured("CLAIM_WORKLIFE = 0"):
-        for each in cluster, mixed:
-            let_run(pool, each)
-        until(lambda: len(exit_codes(pool, cluster) + exit_codes(pool, mixed)) == 7, pause=0.5)
+    ruled = submit(pool, ["1 100", "2 900"], "max_materialize = 1\non_exit_remove = ExitCode != $(code)",
+                   queue="code, job")
+    for each in mixed, ruled:
+        until(lambda: pool.queue(each), pause=0.3)
+        add_runs(pool, each)
+        assert fit(pool, each, "--apply")[0]["edited"]
+    for each in cluster, mixed, ruled:
+        let_run(pool, each)
+    until(lambda: [len(exit_codes(pool, each)) for each in (cluster, mixed, ruled)] == [5, 2, 2], pause=0.5)
     assert [runs_of(pool, f"{cluster}.{proc}") for proc in range(5)] == [[256], [256, 1024]] * 2 + [[256, 1024]]
     assert [runs_of(pool, f"{mixed}.{proc}") for proc in range(2)] == [[256], [2048]]
+    assert [runs_of(pool, f"{ruled}.{proc}") for proc in range(2)] == [[256], [1024]]
 
 
 def test_undoing_a_factory_leaves_a_running_job_its_way_back(pool):
@@ -263,21 +268,19 @@ def test_the_submit_lines_of_show_have_the_same_way_back(pool):
     said = pool.runslot("show", "--pool", cluster, user="alice").stdout
     lines = re.search(r"(?m)^  request_memory = ifThenElse.*\n.*\n.*\n", said)[0]
     assert lines.splitlines()[1].strip() in read(SOURCE / "docs/fit.md")
-    with pool.configured("CLAIM_WORKLIFE = 0"):
-        let_run(pool, next_time := submit(pool, ["200", "900"], lines.replace("1000", "1024")))
-        wait_until_settled(pool, next_time)
+    let_run(pool, next_time := submit(pool, ["200", "900"], lines.replace("1000", "1024")))
+    wait_until_settled(pool, next_time)
     assert [runs_of(pool, f"{next_time}.{proc}") for proc in range(2)] == [[256], [256, 1024]]
 
 
 def test_real_runs_size_a_cluster_and_a_job_that_is_killed_for_memory_comes_back(pool):
     cluster = pool.submit(["1 allocate 20 sleep 2"] * 6 + ["1 allocate 350", "1 allocate 700"],
-                          "request_memory = 512\n+Unwelcome = ProcId >= 6")
+                          OWN_SIZE + "request_memory = 512\n+Unwelcome = $(Process) >= 6")
     until(lambda: len(exit_codes(pool, cluster)) == 6, pause=0.5)
     assert fit(pool, cluster, "--apply")[0]["memory_bytes"] == 256 << 20
-    with pool.configured("CLAIM_WORKLIFE = 0"):
-        let_run(pool, cluster)
-        until(lambda: [(ad["JobStatus"], ad["NumShadowStarts"]) for ad in pool.queue(cluster)
-                       if "NumShadowStarts" in ad] == [(HELD, 2)] and len(exit_codes(pool, cluster)) == 7, pause=0.5)
+    let_run(pool, cluster)
+    until(lambda: [(ad["JobStatus"], ad["NumShadowStarts"]) for ad in pool.queue(cluster)
+                   if "NumShadowStarts" in ad] == [(HELD, 2)] and len(exit_codes(pool, cluster)) == 7, pause=0.5)
     (ad,) = pool.ads("condor_history", f"{cluster}.6")
     has_own_retry = "TransformOnEvict" in ad
     assert (ad["ExitCode"], ad["MemoryProvisioned"], ad.get("NumHolds", 0)) == (0, 512, 0 if has_own_retry else 1)
