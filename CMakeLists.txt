@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(runslot VERSION 0.3.0 LANGUAGES CXX
+project(runslot VERSION 0.4.0 LANGUAGES CXX
   DESCRIPTION "CPU grants, perf_event isolation and exact usage for batch jobs")
 
 set(CMAKE_CXX_STANDARD 20)

@@ -27,9 +27,10 @@ struct Chosen {
 };
 
 // These two are HTCondor's QUEUE_SUPER_USERS by default.
+bool mayEditAll() { return ::geteuid() == 0 || callerName() == "condor"; }
+
 Chosen allThatCallerMayEdit() {
-  const bool may_edit_all = ::geteuid() == 0 || callerName() == "condor";
-  return {may_edit_all ? "true" : fmt::format("Owner == {}", adLiteral(callerName()))};
+  return {mayEditAll() ? "true" : fmt::format("Owner == {}", adLiteral(callerName()))};
 }
 
 // A node of a DAG brings the nodes that are like it.
@@ -69,7 +70,12 @@ std::vector<Proposal> readProposals(Schedds& schedds, const std::string& schedd,
 // One cluster's failure does not stop the others.
 bool carryOut(Schedds& schedds, const std::string& schedd, const Proposal& proposal) {
   return std::ranges::all_of(proposal.edits, [&](const QueueEdit& edit) {
-    const auto complaint = schedds.edit(schedd, edit);
+    // If the schedd refuses an attribute, as for PROTECTED_JOB_ATTRS, condor_qedit commits those
+    // before it, whatever it says (DisconnectQ in src/condor_tools/qedit.cpp, 23.9 to 25.13).
+    QueueEdit trial = edit;
+    trial.insert(trial.begin(), "-dry-run");
+    auto complaint = mayEditAll() ? std::nullopt : schedds.edit(schedd, trial);
+    if (!complaint) complaint = schedds.edit(schedd, edit);
     if (complaint) {
       tell(
           fmt::format("cannot edit cluster {} of {}: {}; check that you may edit its jobs, and "

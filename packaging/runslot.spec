@@ -1,6 +1,6 @@
 # For EL9, with the CRB and EPEL repositories. `packaging/make-tarball` makes Source0.
 Name:           runslot
-Version:        0.3.0
+Version:        0.4.0
 Release:        1%{?dist}
 Summary:        CPU grants, perf_event isolation and exact usage for batch jobs
 # The project has not chosen a licence. docs/install.md lists those of the code that is linked in.

@@ -42,7 +42,7 @@ class Schedds {
   bool askQueue(const std::string& schedd, const Strings& words, const TakeLine& take);
   bool askHistory(const std::string& schedd, const Strings& words, const TakeLine& take);
   bool askConfig(const std::string& schedd, const Strings& words, const TakeLine& take);
-  // One transaction of condor_qedit. Gives its complaint, if it has changed nothing.
+  // One transaction of condor_qedit. Gives its complaint if it fails.
   [[nodiscard]] std::optional<std::string> edit(const std::string& schedd, const Strings& words);
 
   // What could not be read, each with its remedy.

@@ -126,10 +126,11 @@ void QueueSurvey::readQueue(Schedds& schedds, const std::string& schedd,
                             const std::string& constraint) {
   Strings words = namesBefore(Queued::transform);
   words.insert(words.begin(), {"-constraint", constraint, "-af:lrng"});
+  // Adding 0 keeps an owner's text, which could look like more lines, out of the values.
   for (const auto& [value, of] : {std::pair{Queued::request_value, Queued::request},
                                   {Queued::own_request_value, Queued::own_request}})
-    words.insert(words.end(),
-                 {"-format", fmt::format("\n{} = %V", nameOf(value)), std::string(nameOf(of))});
+    words.insert(words.end(), {"-format", fmt::format("\n{} = %V", nameOf(value)),
+                               fmt::format("{} + 0", nameOf(of))});
   FitAd ad;
   schedds.askQueue(schedd, words, [&](std::string_view line) {
     ad.takeLine(line);

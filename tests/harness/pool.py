@@ -93,7 +93,7 @@ class Pool:
             self("condor_reconfig")
 
     def ad_as_written(self, cluster: int) -> dict[str, Any]:
-        lines = self("condor_q", "-allusers", "-long", "-limit", "1", cluster).stdout.splitlines()
+        lines = self("condor_q", "-allusers", "-long", "-limit", "1", cluster).stdout.split("\n")
         return dict(line.split(" = ", 1) for line in lines if line)
 
     def add_finished(self, ads: Iterable[dict[str, Any]], needs_mib: Iterable[int]) -> None:

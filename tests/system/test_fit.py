@@ -84,7 +84,7 @@ def values(pool, cluster, name="RequestMemory"):
 
 def as_written(pool, *which):
     """An attribute that is undefined counts as missing, as it does for HTCondor."""
-    return [line for line in pool("condor_q", "-allusers", "-long", *which).stdout.splitlines()
+    return [line for line in pool("condor_q", "-allusers", "-long", *which).stdout.split("\n")
             if line.partition(" = ")[0] not in CHANGES_BY_ITSELF and not line.endswith(" = undefined")]
 
 
@@ -132,6 +132,16 @@ def test_it_proposes_applies_once_and_undoes(pool):
     add_runs(pool, cluster, [300] * 30)
     assert fit(pool, "--all", "--apply")[0]["edited"] and values(pool, cluster) == ["384"] * 20
     pool.runslot("fit", cluster, "--undo", user="alice")
+    assert as_written(pool, cluster) == before
+
+
+def test_an_edit_that_the_schedd_refuses_in_part_changes_nothing(pool):
+    add_runs(pool, cluster := submit(pool, ["100"], "max_retries = 2"))
+    before = as_written(pool, cluster)
+    with pool.configured("PROTECTED_JOB_ATTRS = RequestMemory"):
+        until(lambda: pool("condor_config_val", "-schedd", "PROTECTED_JOB_ATTRS", check=False).stdout.count("Request"))
+        refused = pool.runslot("fit", cluster, "--apply", user="alice", check=False)
+    assert refused.returncode == 1 and "RequestMemory" in refused.stderr
     assert as_written(pool, cluster) == before
 
 
