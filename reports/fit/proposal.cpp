@@ -58,11 +58,10 @@ QueueEdit editOfFactory(const FitAd& ad, AdEdit values) {
 
 void giveBack(Proposal& proposal, const QueueSurvey& queue, const WaitingJobs& jobs) {
   const QueuedCluster& cluster = queue.cluster(jobs.ad);
+  if (!hasTracesOfFit(jobs.ad)) return;
   if (cluster.is_open && cluster.to_come > 0) {
     proposal.edits = {editOfFactory(jobs.ad, closing(jobs.ad))};
     proposal.needs_second_pass = true;
-  } else if (!hasTracesOfFit(jobs.ad)) {
-    return;
   } else if (cluster.fitted_from && !cluster.is_open && cluster.is_uniform &&
              cluster.started == 0) {
     proposal.edits = {editOfFactory(jobs.ad, restoring(jobs.ad))};

@@ -173,7 +173,9 @@ AdEdit fitting(const FitAd& ad, double size_mib, const std::string& note,
     if (own != ad.written(saved)) edit[saved] = own.empty() ? "undefined" : own;
   }
   edit[Fit::own_request] = ownText(ad, Fit::request);
-  if (ad.isDefined(Fit::until)) edit[Fit::until] = "undefined";
+  for (const Fit of_factory : {Fit::from, Fit::until}) {
+    if (ad.isDefined(of_factory)) edit[of_factory] = "undefined";
+  }
 
   std::string fitted = "RunslotFitMemory =!= undefined";
   std::string in_first_run(kInFirstRun);

@@ -676,6 +676,16 @@ def test_doctors_trial_fails_when_plain_jobs_would(worker):
         assert "did not run a trial job" in run("runslot", "doctor", check=False).stdout
 
 
+def test_the_timer_for_fit_is_off_and_its_service_reads_the_pool(worker):
+    assert run("systemctl", "is-enabled", "runslot-fit.timer", check=False).stdout == "disabled\n"
+    run("systemctl", "enable", "--now", "runslot-fit.timer")
+    try:
+        assert "runslot-fit.service" in run("systemctl", "list-timers").stdout
+    finally:
+        run("systemctl", "disable", "--now", "runslot-fit.timer")
+    run("systemctl", "start", "runslot-fit.service")  # this fails if the command does
+
+
 def test_elastic_jobs_of_both_kinds_lend_through_a_reload(worker):
     worker.configure(placement="elastic", reserved_cpus="0-4",
                      rules=[{"match": {"min_cpus": 2}, "placement": "pinned"}])
