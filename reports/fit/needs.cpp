@@ -121,7 +121,7 @@ bool memoryLimits(const Shape& asked, const Machines& machines) {
 
 // A run takes its time's share of the pool. One that must run again takes that of both requests.
 Sizing bestSizing(const Needs& needs, const Shape& asked, double present_mib,
-                  const Machines& machines) {
+                  const Machines& machines, double stuck_seconds) {
   const double at_once = machines.atOnce(asked);
   Sizing best{asked.memory_mib};
   if (needs.succeeded() < kFewestRunsToFit || at_once == 0 || !memoryLimits(asked, machines))
@@ -131,7 +131,8 @@ Sizing bestSizing(const Needs& needs, const Shape& asked, double present_mib,
   const std::vector<Needs::Share> retried = needs.retried(requests);
   Sizing present = best;
   for (std::size_t each = 0; each < requests.size(); ++each) {
-    const double cost = at_once / machines.atOnce(withMemory(asked, requests[each]));
+    const double stuck = retried[each].of_jobs * stuck_seconds / needs.meanSeconds();
+    const double cost = (1 + stuck) * at_once / machines.atOnce(withMemory(asked, requests[each]));
     const Sizing sizing{requests[each], 1 / (cost + retried[each].of_time), retried[each].of_jobs};
     if (sizing.gain > best.gain) best = sizing;
     if (sizing.memory_mib == present_mib && sizing.gain > 1) present = sizing;

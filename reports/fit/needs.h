@@ -29,6 +29,7 @@ class Needs {
   void addTrial(bool unexplained);
 
   [[nodiscard]] std::int64_t succeeded() const { return succeeded_; }
+  [[nodiscard]] double meanSeconds() const { return all_.seconds / all_.runs; }
   // Of the runs that succeeded, and at most 1% too high.
   [[nodiscard]] double quantileMib(double share) const;
 
@@ -62,8 +63,9 @@ struct Sizing {
 };
 
 // The best request, which may be the owner's. `present_mib` stays unless another is clearly better.
+// A run that is killed for memory keeps its slot for `stuck_seconds` more.
 [[nodiscard]] Sizing bestSizing(const Needs& needs, const Shape& asked, double present_mib,
-                                const Machines& machines);
+                                const Machines& machines, double stuck_seconds = 0);
 
 // Whether less memory would let the pool run more of these jobs at once.
 [[nodiscard]] bool memoryLimits(const Shape& asked, const Machines& machines);

@@ -15,6 +15,10 @@ constexpr std::string_view kOurMark = "RunslotFit";
 constexpr int kVanillaUniverse = 5;
 // It added retry_request_memory, which changes a request without holding the job.
 constexpr CondorVersion kFirstWithTransforms{25, 2, 1};
+// Before it, the starter of a Docker job that is killed for memory never exits (HTCONDOR-3621), and
+// the startd waits for MachineMaxVacateTime, which is this long by default.
+constexpr CondorVersion kFirstToEndKilledDockerJobs{25, 10, 0};
+constexpr double kVacateSeconds = 600;
 // Longer than any edit takes.
 constexpr double kClosingSeconds = 600;
 
@@ -62,6 +66,11 @@ bool keepsItsMeaning(Fit expression, std::string_view name) {
   if (isAmong(name, kOfTheSize)) return true;
   if (expression == Fit::periodic_hold) return false;
   return isAmong(name, kOfTheExit) || (expression == Fit::release && isAmong(name, kStartCounts));
+}
+
+// That of condor_submit, which is nearly always the pool's.
+std::optional<CondorVersion> versionIn(const FitAd& ad) {
+  return parseCondorVersion(ad.text(Fit::version).value_or(""));
 }
 
 // A pilot's memory is that of whichever jobs it fetches, and it chooses those by its slot.
@@ -165,6 +174,12 @@ std::optional<std::string> objectionOfSchedd(std::string_view setting) {
   return std::nullopt;
 }
 
+double stuckSeconds(const FitAd& ad) {
+  const bool is_stuck =
+      ad.isDefined(Fit::docker_image) && versionIn(ad) < kFirstToEndKilledDockerJobs;
+  return is_stuck ? kVacateSeconds : 0;
+}
+
 AdEdit fitting(const FitAd& ad, double size_mib, const std::string& note,
                std::optional<double> from) {
   AdEdit edit = resizing(size_mib, note);
@@ -216,7 +231,7 @@ AdEdit fitting(const FitAd& ad, double size_mib, const std::string& note,
   }
 
   const auto transforms = parseAdString(ownText(ad, Fit::transforms));
-  if (parseCondorVersion(ad.text(Fit::version).value_or("")) >= kFirstWithTransforms) {
+  if (versionIn(ad) >= kFirstWithTransforms) {
     edit[Fit::transforms] = adLiteral(fmt::format("{} {}", kOurMark, transforms.value_or("")));
     // The lines of a transform are parted by \x1e. Subcode 102 stands for memory.
     edit[Fit::transform] = fmt::format(

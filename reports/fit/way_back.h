@@ -25,6 +25,9 @@ using AdEdit = std::map<FitAttribute, std::string>;
 // The same for all jobs of a schedd, by one "NAME = expression" of its SYSTEM_PERIODIC_ settings.
 [[nodiscard]] std::optional<std::string> objectionOfSchedd(std::string_view setting);
 
+// For how long the job keeps its slot after it has been killed for memory.
+[[nodiscard]] double stuckSeconds(const FitAd& ad);
+
 // `from` is for an edit of a whole factory, which also reaches the jobs that started before then.
 [[nodiscard]] AdEdit fitting(const FitAd& ad, double size_mib, const std::string& note,
                              std::optional<double> from = {});

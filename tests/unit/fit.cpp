@@ -63,6 +63,17 @@ TEST(Fit, TheOwnersRequestStaysWhereNothingIsGained) {
   EXPECT_EQ(bestSizing(needsOf({{9, 60}}), {8, 16384}, 0, kTwoGibEach).memory_mib, 16384);
 }
 
+TEST(Fit, ARetryAlsoCostsTheTimeForWhichItsSlotIsStuck) {
+  const Needs needs = needsOf({{70, 6000}, {30, 16000}});
+  const auto sizeOn = [&](const char* version) {
+    const FitAd ad = waitingAd(
+        fmt::format("DockerImage = \"a\"\nCondorVersion = \"$CondorVersion: {} $\"", version));
+    return bestSizing(needs, {1, 16384}, 0, kTwoGibEach, stuckSeconds(ad)).memory_mib;
+  };
+  EXPECT_EQ(sizeOn("23.9.6"), 16384);
+  EXPECT_LT(sizeOn("25.10.0"), 8192);
+}
+
 TEST(Fit, JobsThatFailForNoMeasuredReasonEndIt) {
   Needs needs = needsOf({{1000, 60}});
   for (int each = 0; each < 10; ++each) needs.addTrial(true);
