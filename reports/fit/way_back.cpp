@@ -17,7 +17,7 @@ constexpr int kVanillaUniverse = 5;
 constexpr CondorVersion kFirstWithTransforms{25, 2, 1};
 // Before it, the starter of a Docker job that is killed for memory never exits (HTCONDOR-3621), and
 // the startd waits for MachineMaxVacateTime, which is this long by default.
-constexpr CondorVersion kFirstToEndKilledDockerJobs{25, 10, 0};
+constexpr CondorVersion kFirstToEndKilledDockerJobs{25, 11, 0};
 constexpr double kVacateSeconds = 600;
 // Longer than any edit takes.
 constexpr double kClosingSeconds = 600;

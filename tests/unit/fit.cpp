@@ -71,7 +71,7 @@ TEST(Fit, ARetryAlsoCostsTheTimeForWhichItsSlotIsStuck) {
     return bestSizing(needs, {1, 16384}, 0, kTwoGibEach, stuckSeconds(ad)).memory_mib;
   };
   EXPECT_EQ(sizeOn("23.9.6"), 16384);
-  EXPECT_LT(sizeOn("25.10.0"), 8192);
+  EXPECT_LT(sizeOn("25.11.0"), 8192);
 }
 
 TEST(Fit, JobsThatFailForNoMeasuredReasonEndIt) {
