@@ -3,5 +3,5 @@ from pathlib import Path
 
 
 def pytest_addoption(parser):
-    parser.addoption("--condor", type=Path, help="the folder of another HTCondor, for the tests of plain jobs and of fit")
+    parser.addoption("--condor", type=Path, help="the folder of another HTCondor, for plain jobs and fit")
     parser.addoption("--all", action="store_true", help="also the thorough tests, and each runtime under emulation")

@@ -1,7 +1,6 @@
 #include "core/kernel/exit_events.h"
 
 #include <arpa/inet.h>
-#include <linux/cn_proc.h>
 #include <linux/connector.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
@@ -15,6 +14,15 @@
 
 namespace runslot {
 namespace {
+
+// The kernel's proc_event for an exit. EL9's linux/cn_proc.h, which defines it, is not valid C++.
+struct ExitEvent {
+  std::uint32_t what, cpu;
+  std::uint64_t timestamp_ns;
+  pid_t process_pid, process_tgid;
+  std::uint32_t exit_code, exit_signal;
+  pid_t parent_pid, parent_tgid;
+};
 
 constexpr std::uint32_t kExitEvent = 0x80000000;  // PROC_EVENT_EXIT
 constexpr std::size_t kEventOffset = NLMSG_HDRLEN + sizeof(cn_msg);
@@ -55,7 +63,7 @@ UniqueFd listenForExits() {
   const int room = 4 << 20;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof room);
 
-  const auto listen = PROC_CN_MCAST_LISTEN;
+  const std::uint32_t listen = 1;  // PROC_CN_MCAST_LISTEN
   std::array<char, kEventOffset + sizeof listen> message{};
   const nlmsghdr header{.nlmsg_len = sizeof message, .nlmsg_type = NLMSG_DONE};
   const cn_msg address{.id = {CN_IDX_PROC, CN_VAL_PROC}, .len = sizeof listen};
@@ -71,15 +79,15 @@ UniqueFd listenForExits() {
 
 void filterExits(const UniqueFd& socket, const std::vector<pid_t>& pids) {
   const sock_filter drop = statement(BPF_RET | BPF_K, 0);
-  const sock_filter load_process = load(offsetof(proc_event, event_data.exit.process_tgid));
+  const sock_filter load_process = load(offsetof(ExitEvent, process_tgid));
   // Each thread has an exit event. We take the main thread's, and any other thread's that has a
   // status, since the main thread may have exited long before the process.
-  std::vector<sock_filter> program{load(offsetof(proc_event, what)),
+  std::vector<sock_filter> program{load(offsetof(ExitEvent, what)),
                                    jumpIfEqual(kExitEvent, 1, 0),
                                    drop,
-                                   load(offsetof(proc_event, event_data.exit.exit_code)),
+                                   load(offsetof(ExitEvent, exit_code)),
                                    jumpIfEqual(0, 0, 5),
-                                   load(offsetof(proc_event, event_data.exit.process_pid)),
+                                   load(offsetof(ExitEvent, process_pid)),
                                    statement(BPF_MISC | BPF_TAX, 0),
                                    load_process,
                                    {BPF_JMP | BPF_JEQ | BPF_X, 1, 0, 0},
@@ -101,15 +109,13 @@ void filterExits(const UniqueFd& socket, const std::vector<pid_t>& pids) {
 
 std::map<pid_t, int> takeExits(const UniqueFd& socket) {
   std::map<pid_t, int> statuses;
-  std::array<char, kEventOffset + sizeof(proc_event)> message{};
+  std::array<char, kEventOffset + sizeof(ExitEvent)> message{};
   // ENOBUFS says once that events were dropped, and the others still follow.
   for (ssize_t size = 0;
        (size = ::recv(socket.get(), message.data(), message.size(), 0)) > 0 || errno == ENOBUFS;) {
-    proc_event event{};
+    ExitEvent event{};
     std::memcpy(&event, message.data() + kEventOffset, sizeof event);
-    if (size > 0)
-      statuses[event.event_data.exit.process_tgid] =
-          static_cast<int>(event.event_data.exit.exit_code);
+    if (size > 0) statuses[event.process_tgid] = static_cast<int>(event.exit_code);
   }
   return statuses;
 }
