@@ -25,6 +25,7 @@ enum class FitAttribute {
   success_code,
   // A finished job needs only those above.
   status,
+  job_starts,
   hold_code,
   hold_subcode,
   universe,
@@ -44,10 +45,12 @@ enum class FitAttribute {
   release,
   exit_remove,
   transforms,
+  vacate_time,
   wanted,
   own_release,
   own_exit_remove,
   own_transforms,
+  own_vacate_time,
   from,
   until,
   // These are never read.
@@ -62,13 +65,14 @@ constexpr auto namesOf(FitAttribute /*tag*/) {
       "ClusterId", "ProcId", "Owner", "DAGManJobId", "Cmd", "DockerImage", "ContainerImage",
       "RequestCpus", "RequestGPUs", "RequestMemory", "RunslotFitOwnMemory", "RunslotFitMemory",
       "NumShadowStarts", "NumJobCompletions", "NumHoldsByReason", "NumVacatesByReason",
-      "JobSuccessExitCode", "JobStatus", "HoldReasonCode", "HoldReasonSubCode", "JobUniverse",
-      "InteractiveJob", "RoutedFromJobId", "NordugridQueue", "GlideinName", "CondorVersion",
-      "ServerTime", "TotalSubmitProcs", "JobMaterializeNextProcId", "EditedClusterAttrs",
-      "Requirements", "PeriodicHold", "PeriodicRemove", "OnExitHold", "PeriodicRelease",
-      "OnExitRemove", "TransformOnEvict", "RunslotFit", "RunslotFitOwnRelease",
-      "RunslotFitOwnExitRemove", "RunslotFitOwnTransforms", "RunslotFitFrom", "RunslotFitUntil",
-      "TransformBody_RunslotFit", "RunslotFitNote", "RequestValue", "OwnRequestValue");
+      "JobSuccessExitCode", "JobStatus", "NumJobStarts", "HoldReasonCode", "HoldReasonSubCode",
+      "JobUniverse", "InteractiveJob", "RoutedFromJobId", "NordugridQueue", "GlideinName",
+      "CondorVersion", "ServerTime", "TotalSubmitProcs", "JobMaterializeNextProcId",
+      "EditedClusterAttrs", "Requirements", "PeriodicHold", "PeriodicRemove", "OnExitHold",
+      "PeriodicRelease", "OnExitRemove", "TransformOnEvict", "JobMaxVacateTime", "RunslotFit",
+      "RunslotFitOwnRelease", "RunslotFitOwnExitRemove", "RunslotFitOwnTransforms",
+      "RunslotFitOwnVacateTime", "RunslotFitFrom", "RunslotFitUntil", "TransformBody_RunslotFit",
+      "RunslotFitNote", "RequestValue", "OwnRequestValue");
 }
 
 using FitAd = Ad<FitAttribute>;

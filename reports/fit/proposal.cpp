@@ -124,7 +124,7 @@ void proposeFit(Proposal& proposal, const QueueSurvey& queue, const LikeJobs& gr
   }
   const Shape asked = shapeOf(jobs.ad);
   const Sizing best = bestSizing(group.needs, asked, proposal.present_mib.value_or(0), machines,
-                                 stuckSeconds(jobs.ad));
+                                 stuckSeconds(jobs.ad, group.ran_with_runslot));
   if (best.memory_mib >= asked.memory_mib) {
     proposal.left_alone = whyNoGain(asked, machines);
     return giveBack(proposal, queue, jobs);

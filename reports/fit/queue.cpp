@@ -82,7 +82,9 @@ void QueueSurvey::addQueued(const FitAd& ad) {
   const auto objection = objectionTo(ad);
   const std::string own_texts =
       likeness.second + objection.value_or("") +
-      joinedTexts(ad, {Queued::release, Queued::exit_remove, Queued::transforms}, ownText);
+      joinedTexts(ad,
+                  {Queued::release, Queued::exit_remove, Queued::transforms, Queued::vacate_time},
+                  ownText);
   addToCluster(ad, own_texts, !is_waiting);
   if (status == kRemovedFromQueue || status == kCompletedInQueue) return;
 
@@ -100,7 +102,7 @@ void QueueSurvey::addQueued(const FitAd& ad) {
   }
   ++group.started;
   const bool was_fitted = ad.number(Queued::size).has_value();
-  if (status == kHeldInQueue && (!was_fitted || starts > 1) &&
+  if (status == kHeldInQueue && (!was_fitted || ad.number(Queued::job_starts) > 1.0) &&
       isHoldForMemory(ad.number(Queued::hold_code), ad.number(Queued::hold_subcode)))
     group.held_at_own_request.push_back(id);
   // Until it has ended, nothing says how much it needs.
@@ -116,6 +118,7 @@ void QueueSurvey::addFinished(const FitAd& ad, const JobAd& run) {
   if (record.exit_code)
     record.exit_code = *record.exit_code == wholeNumber(ad, Queued::success_code) ? 0 : 1;
   const auto need = needOf(record);
+  if (!record.isMeasuredByCondor()) group->second.ran_with_runslot = true;
   Needs& needs = group->second.needs;
   if (need) needs.add(*need);
   if (const auto size = ad.number(Queued::size))

@@ -26,6 +26,7 @@ struct LikeJobs {
   FitAd ad;  // of one that is in the queue
   std::set<std::int64_t> clusters;
   Needs needs;
+  bool ran_with_runslot = false;
   std::map<std::string, WaitingJobs> waiting;
   std::int64_t started = 0;  // of those in the queue
   std::vector<JobId> held_at_own_request;

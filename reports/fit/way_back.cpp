@@ -15,29 +15,36 @@ constexpr std::string_view kOurMark = "RunslotFit";
 constexpr int kVanillaUniverse = 5;
 // It added retry_request_memory, which changes a request without holding the job.
 constexpr CondorVersion kFirstWithTransforms{25, 2, 1};
-// Before it, the starter of a Docker job that is killed for memory never exits (HTCONDOR-3621), and
-// the startd waits for MachineMaxVacateTime, which is this long by default.
+// Before it, the starter of a Docker job that is killed for memory never exits (HTCONDOR-3621).
 constexpr CondorVersion kFirstToEndKilledDockerJobs{25, 11, 0};
+// The startd ends it after these, by default: MachineMaxVacateTime, and then KILLING_TIMEOUT.
 constexpr double kVacateSeconds = 600;
+constexpr double kKillingSeconds = 30;
 // Longer than any edit takes.
 constexpr double kClosingSeconds = 600;
 
-// The schedd counts a shadow as it sets the job running, so this holds until the first run ends.
-constexpr std::string_view kInFirstRun =
-    "(NumShadowStarts ?: 0) < ifThenElse(JobStatus =?= 2, 2, 1)";
-constexpr std::string_view kRanOnce = "NumShadowStarts =?= 1";
+// The schedd counts a shadow as it sets a job running, and the shadow counts a start once the
+// program runs. A slot may turn the first shadow away, so a first run can have the second.
+constexpr std::string_view kBeforeFirstEnd =
+    "(NumShadowStarts ?: 0) < 1 + (JobStatus =?= 2) + (NumJobStarts =?= 0)";
+// Shadows cannot tell that, since one that reconnects to a running job counts too.
+constexpr std::string_view kRanOnce = "NumJobStarts <= 1";
 // Any hold that ends a run counts, since a job that dies for want of memory is often held for its
-// missing output. HTCondor itself keeps a hold that a person has put on.
-constexpr std::string_view kHeldFromRun = "LastJobStatus =!= 1";
+// missing output. HTCondor itself keeps a hold that a person has put on. The bound is for a job
+// that is always held before it starts: once as submitted, and once for each shadow of its first
+// run.
+constexpr std::string_view kHeldFromRun =
+    "LastJobStatus =!= 1 && NumHolds - (NumHoldsByReason.UserRequest ?: 0) <= 3";
 constexpr std::string_view kExitFailed = "(ExitBySignal || ExitCode =!= (JobSuccessExitCode ?: 0))";
 // How condor_submit begins OnExitRemove for max_retries.
 constexpr std::string_view kMaxRetries = "NumJobCompletions > JobMaxRetries || ExitCode =?= ";
 
 // The attributes that `fit` changes, each with the one that keeps the owner's text.
-constexpr std::array<std::pair<Fit, Fit>, 4> kSavedIn{{{Fit::request, Fit::own_request},
+constexpr std::array<std::pair<Fit, Fit>, 5> kSavedIn{{{Fit::request, Fit::own_request},
                                                        {Fit::release, Fit::own_release},
                                                        {Fit::exit_remove, Fit::own_exit_remove},
-                                                       {Fit::transforms, Fit::own_transforms}}};
+                                                       {Fit::transforms, Fit::own_transforms},
+                                                       {Fit::vacate_time, Fit::own_vacate_time}}};
 
 // An extra run before the owner's first changes none of these.
 constexpr auto kSteady = nameList(
@@ -71,6 +78,10 @@ bool keepsItsMeaning(Fit expression, std::string_view name) {
 // That of condor_submit, which is nearly always the pool's.
 std::optional<CondorVersion> versionIn(const FitAd& ad) {
   return parseCondorVersion(ad.text(Fit::version).value_or(""));
+}
+
+bool getsStuckWhenKilled(const FitAd& ad) {
+  return ad.isDefined(Fit::docker_image) && versionIn(ad) < kFirstToEndKilledDockerJobs;
 }
 
 // A pilot's memory is that of whichever jobs it fetches, and it chooses those by its slot.
@@ -174,10 +185,9 @@ std::optional<std::string> objectionOfSchedd(std::string_view setting) {
   return std::nullopt;
 }
 
-double stuckSeconds(const FitAd& ad) {
-  const bool is_stuck =
-      ad.isDefined(Fit::docker_image) && versionIn(ad) < kFirstToEndKilledDockerJobs;
-  return is_stuck ? kVacateSeconds : 0;
+double stuckSeconds(const FitAd& ad, bool nodes_have_runslot) {
+  if (!getsStuckWhenKilled(ad)) return 0;
+  return kKillingSeconds + (nodes_have_runslot ? 0 : kVacateSeconds);
 }
 
 AdEdit fitting(const FitAd& ad, double size_mib, const std::string& note,
@@ -193,7 +203,7 @@ AdEdit fitting(const FitAd& ad, double size_mib, const std::string& note,
   }
 
   std::string fitted = "RunslotFitMemory =!= undefined";
-  std::string in_first_run(kInFirstRun);
+  std::string in_first_run(kBeforeFirstEnd);
   if (from) {
     edit[Fit::from] = fmt::format("{:.0f}", *from);
     fitted = "(JobStartDate < RunslotFitFrom || JobStartDate > RunslotFitUntil) =!= true";
@@ -230,6 +240,13 @@ AdEdit fitting(const FitAd& ad, double size_mib, const std::string& note,
         fmt::format(" && ({})", exitRemoveWithoutFirstRun(exit_remove, fitted));
   }
 
+  // A node with runslot says in the slot's ad that the job is dead, and so needs no time to vacate.
+  if (getsStuckWhenKilled(ad)) {
+    edit[Fit::vacate_time] = fmt::format(
+        "ifThenElse(TARGET.RunslotFinalUsage =?= 1 && TARGET.RunslotCauseUsage =?= \"memory\", 0, "
+        "RunslotFitOwnVacateTime ?: KillSigTimeout ?: TARGET.MachineMaxVacateTime ?: {})",
+        kVacateSeconds);
+  }
   const auto transforms = parseAdString(ownText(ad, Fit::transforms));
   if (versionIn(ad) >= kFirstWithTransforms) {
     edit[Fit::transforms] = adLiteral(fmt::format("{} {}", kOurMark, transforms.value_or("")));
@@ -268,7 +285,7 @@ AdEdit restoring(const FitAd& ad) {
 }
 
 Strings wayBackLines(double size_mib, double later_mib) {
-  return {fmt::format("request_memory = ifThenElse({}, {:.0f}, {:.0f})", kInFirstRun, size_mib,
+  return {fmt::format("request_memory = ifThenElse({}, {:.0f}, {:.0f})", kBeforeFirstEnd, size_mib,
                       later_mib),
           fmt::format("periodic_release = {} && {}", kRanOnce, kHeldFromRun),
           fmt::format("on_exit_remove = !({} && {})", kRanOnce, kExitFailed)};

@@ -26,7 +26,7 @@ using AdEdit = std::map<FitAttribute, std::string>;
 [[nodiscard]] std::optional<std::string> objectionOfSchedd(std::string_view setting);
 
 // For how long the job keeps its slot after it has been killed for memory.
-[[nodiscard]] double stuckSeconds(const FitAd& ad);
+[[nodiscard]] double stuckSeconds(const FitAd& ad, bool nodes_have_runslot);
 
 // `from` is for an edit of a whole factory, which also reaches the jobs that started before then.
 [[nodiscard]] AdEdit fitting(const FitAd& ad, double size_mib, const std::string& note,

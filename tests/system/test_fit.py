@@ -167,6 +167,28 @@ def test_a_job_that_fails_in_any_way_runs_again_with_its_own_request(pool):
     assert runs_of(pool, f"{by_usage}.0") == [256, 1024]
 
 
+def test_a_slot_that_turns_a_job_away_does_not_cost_it_its_first_run(pool):
+    add_runs(pool, cluster := submit(pool, ["100", "900"]))
+    fit(pool, cluster, "--apply")
+    pool("condor_qedit", cluster, "NumShadowStarts", "1")  # which is all that such a start leaves
+    let_run(pool, cluster)
+    assert wait_until_settled(pool, cluster) == []
+    assert [runs_of(pool, f"{cluster}.{proc}") for proc in range(2)] == [[256], [256, 1024]]
+
+
+def test_shadows_that_reconnect_leave_the_way_back_and_no_job_is_released_for_ever(pool):
+    add_runs(pool, cluster := submit(pool, ["900"], "on_exit_hold = ExitCode != 0"))
+    add_runs(pool, broken := submit(pool, ["100"], "should_transfer_files = yes\ntransfer_input_files = missing"))
+    fit(pool, "--all", "--apply")
+    (linger := pool.folder / f"linger.{cluster}.0").touch()
+    let_run(pool, "alice")
+    until((pool.folder / f"runs.{cluster}.0").exists, pause=0.3)
+    pool("condor_qedit", cluster, "NumShadowStarts", "4")  # as after three restarts of the schedd
+    linger.unlink()
+    assert wait_until_settled(pool, cluster) == [] and runs_of(pool, f"{cluster}.0") == [256, 1024]
+    assert len(wait_until_settled(pool, broken)) == 1 and values(pool, broken, "NumHolds") == ["4"]
+
+
 def test_jobs_that_could_end_worse_are_left_alone_with_the_reason(pool):
     cases = {"periodic_remove = NumJobStarts > 1": "periodic_remove reads \"NumJobStarts\"",
              "periodic_remove = MemoryUsage > RequestMemory": "periodic_remove reads \"RequestMemory\"",
@@ -295,6 +317,8 @@ def test_real_runs_size_a_cluster_and_a_job_that_is_killed_for_memory_comes_back
     has_own_retry = "TransformOnEvict" in ad
     assert (ad["ExitCode"], ad["MemoryProvisioned"], ad.get("NumHolds", 0)) == (0, 512, 0 if has_own_retry else 1)
     assert has_own_retry == ("Version: 25." in ad["CondorVersion"])
+
+    until(lambda: pool("condor_status", "-af", "Memory").stdout.split() == ["4096"], pause=0.5)  # no slot is stuck
 
     offer = re.search(r"condor_qedit .*", pool.runslot("fit", cluster, user="alice").stdout)[0]
     assert f"{cluster}.7 RequestMemory 1" in offer

@@ -68,7 +68,7 @@ TEST(Fit, ARetryAlsoCostsTheTimeForWhichItsSlotIsStuck) {
   const auto sizeOn = [&](const char* version) {
     const FitAd ad = waitingAd(
         fmt::format("DockerImage = \"a\"\nCondorVersion = \"$CondorVersion: {} $\"", version));
-    return bestSizing(needs, {1, 16384}, 0, kTwoGibEach, stuckSeconds(ad)).memory_mib;
+    return bestSizing(needs, {1, 16384}, 0, kTwoGibEach, stuckSeconds(ad, false)).memory_mib;
   };
   EXPECT_EQ(sizeOn("23.9.6"), 16384);
   EXPECT_LT(sizeOn("25.11.0"), 8192);
