@@ -49,13 +49,14 @@ std::optional<RunNeed> needOf(const Record& record) {
   if (record.exit_code.value_or(0) != 0 || memory.oom_kills > 0U ||
       memory.need_unknown == NeedUnknown::stalled)
     return RunNeed{std::numeric_limits<double>::infinity(), *seconds};
+  // The peak of a run without samples is the kernel's, or else HTCondor's own.
+  const bool peak_is_sound = memory.need_unknown ? memory.need_unknown == NeedUnknown::unsampled
+                                                 : seconds >= kShortestJudgedRun;
   Record::Count bytes = memory.needed_bytes;
-  if (memory.need_unknown == NeedUnknown::unsampled) {
+  if (!bytes && peak_is_sound) {
     bytes = memory.peak_bytes;
   } else if (memory.need_unknown) {
     bytes = memory.requested_bytes;  // it ran well in that much
-  } else if (!bytes && seconds >= kShortestJudgedRun) {
-    bytes = memory.peak_bytes;  // HTCondor's own figure
   }
   if (!(bytes > 0U)) return std::nullopt;
   return RunNeed{static_cast<double>(*bytes) / (1 << 20), *seconds};
