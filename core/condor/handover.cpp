@@ -78,8 +78,8 @@ std::string newReceipt() { return fmt::format("1{}", std::stoll(randomHex(11), n
 
 Nanos untilFirstUpdate(const Record& record, const Handover& handover) {
   constexpr Nanos surely_sent = 9s;  // the starter's timers count whole seconds
-  if (record.memory.oom_kills.value_or(0) == 0) return 0s;
-  const Nanos age = now().since_epoch - handover.admitted_since_epoch;
+  if (record.memory.oom_kills.value_or(0) == 0 || !record.started) return 0s;
+  const Nanos age = now().since_epoch - sinceEpochOf(*record.started);
   return std::clamp(surely_sent - age, Nanos{}, std::min(surely_sent, handover.patience));
 }
 

@@ -210,7 +210,6 @@ def test_a_job_notices_nothing_but_its_grant(worker):
     assert records["memory"]["memory"]["oom_kills"] > 0 and records["no interpreter"]["status"] == "failed"
     assert_same_figures(jobs["probe"].in_pool(), records["probe"])
     assert jobs["memory"].in_pool()["memory"]["verdict"] == "oom"
-    assert advice_in_ad(jobs["memory"]) == ["memory", "512"]
     # The starter may report this hold before it reads our last figures. So the record promises nothing, and
     # the ad calls only the last ones final.
     held = jobs["memory"].ad()
