@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "core/condor/ads.h"
+#include "core/condor/handover.h"
 #include "core/condor/identity.h"
 #include "core/condor/sandbox.h"
 #include "core/condor/startd_config.h"
@@ -196,6 +197,18 @@ TEST(UpdateAd, KeepsOnlyOtherMonitorsNumbers) {
   EXPECT_EQ(otherUsageIn("GPUsUsage = 0.5\nrunslotCpuSecondsUsage = 1\nCpusUsage = 0\nMemory = 9\n"
                          "EvilUsage = RunslotCpuSecondsUsage\nOddUsage = nan\n[ = 1\n"),
             "GPUsUsage = 0.5\n");
+}
+
+TEST(Handover, OnlyAJobThatIsKilledForMemoryEarlyWaitsForTheStartersFirstUpdate) {
+  const auto waitFor = [](std::uint64_t kills, Nanos age, Nanos patience) {
+    const Record record{.started = rfc3339(now().since_epoch - age),
+                        .memory = {.oom_kills = kills}};
+    return untilFirstUpdate(record, {.patience = patience});
+  };
+  EXPECT_EQ(waitFor(1, -1h, 30s), 9s);
+  EXPECT_EQ(waitFor(1, -1h, 5s), 5s);
+  EXPECT_EQ(waitFor(1, 10s, 30s), 0s);
+  EXPECT_EQ(waitFor(0, -1h, 30s), 0s);
 }
 
 }  // namespace
