@@ -21,6 +21,8 @@ DOCKER = ("universe = docker\ndocker_image = busybox:node\ndocker_network_type =
 
 # More CPUs than the node has, for the tests of weights.
 SETTINGS = """
+# Newer versions ignore a PostCmd without this.
+STARTER_ALLOW_JOB_PRE_AND_POST_CMD = true
 NUM_CPUS = 20
 MEMORY = 8192
 POLLING_INTERVAL = 2
