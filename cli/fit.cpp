@@ -67,15 +67,23 @@ std::vector<Proposal> readProposals(Schedds& schedds, const std::string& schedd,
   return proposals;
 }
 
+// If the schedd refuses an attribute, as for PROTECTED_JOB_ATTRS, condor_qedit commits those before
+// it, whatever it says (DisconnectQ in src/condor_tools/qedit.cpp, 23.9 to 25.13). So a user's edit
+// is tried first.
+std::optional<std::string> editWholly(Schedds& schedds, const std::string& schedd,
+                                      const QueueEdit& edit) {
+  if (!mayEditAll()) {
+    QueueEdit trial = edit;
+    trial.insert(trial.begin(), "-dry-run");
+    if (auto complaint = schedds.edit(schedd, trial)) return complaint;
+  }
+  return schedds.edit(schedd, edit);
+}
+
 // One cluster's failure does not stop the others.
 bool carryOut(Schedds& schedds, const std::string& schedd, const Proposal& proposal) {
   return std::ranges::all_of(proposal.edits, [&](const QueueEdit& edit) {
-    // If the schedd refuses an attribute, as for PROTECTED_JOB_ATTRS, condor_qedit commits those
-    // before it, whatever it says (DisconnectQ in src/condor_tools/qedit.cpp, 23.9 to 25.13).
-    QueueEdit trial = edit;
-    trial.insert(trial.begin(), "-dry-run");
-    auto complaint = mayEditAll() ? std::nullopt : schedds.edit(schedd, trial);
-    if (!complaint) complaint = schedds.edit(schedd, edit);
+    const auto complaint = editWholly(schedds, schedd, edit);
     if (complaint) {
       tell(
           fmt::format("cannot edit cluster {} of {}: {}; check that you may edit its jobs, and "
@@ -90,21 +98,21 @@ bool carryOut(Schedds& schedds, const std::string& schedd, const Proposal& propo
 
 int fit(const Common& common, SourceOptions source, const std::optional<std::string>& cluster,
         FitAction action) {
-  const std::size_t mark = cluster.value_or("").rfind('#');
-  const auto number = parseNumber<unsigned>(cluster.value_or("").substr(mark + 1));
-  if (cluster && !number) {
+  const auto named = parseClusterName(cluster.value_or(""));
+  if (cluster && !named) {
     throw Error(fmt::format("{} is no cluster", inQuotes(*cluster)),
                 "give its number, such as 14 for the job 14.0, or --all");
   }
-  if (mark != std::string::npos) source.schedd = cluster->substr(0, mark);
+  if (named && named->schedd) source.schedd = named->schedd;
   Schedds schedds = scheddsOf(source);
   const std::string schedd = scheddToFit(schedds, source);
   const Chosen chosen =
-      number ? clusterWithItsDag(schedds, schedd, *number) : allThatCallerMayEdit();
+      named ? clusterWithItsDag(schedds, schedd, named->number) : allThatCallerMayEdit();
   const std::vector<Proposal> proposals = readProposals(schedds, schedd, chosen, action);
-  if (number && proposals.empty()) {
-    throw Error(fmt::format("the schedd {} has no job of cluster {} in its queue", schedd, *number),
-                fmt::format("`runslot show --pool {}` has a request for next time", *number));
+  if (named && proposals.empty()) {
+    throw Error(
+        fmt::format("the schedd {} has no job of cluster {} in its queue", schedd, named->number),
+        fmt::format("`runslot show --pool {}` has a request for next time", named->number));
   }
 
   int code = 0;
@@ -115,7 +123,7 @@ int fit(const Common& common, SourceOptions source, const std::optional<std::str
     edits += std::ssize(proposal.edits);
     if (common.json) {
       printJson(proposalAsJson(proposal, is_done));
-    } else if (number || action == FitAction::propose || !proposal.edits.empty()) {
+    } else if (named || action == FitAction::propose || !proposal.edits.empty()) {
       print(proposalAsText(proposal, action, is_done));  // a timer's journal gets only the changes
     }
   }

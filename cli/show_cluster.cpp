@@ -27,8 +27,7 @@ Clusters clustersInLedgers(const Common& common, const SourceOptions& source,
                            const std::string& number) {
   Clusters found;
   const auto add = [&](const ListedRecord& record) {
-    const std::string global_id = record.job.global_id.value_or("");
-    found.by_schedd[global_id.substr(0, global_id.find('#'))].add(record);
+    found.by_schedd[scheddOf(record.job.global_id)].add(record);
   };
   // The running ones come first, since they move to the ledger.
   std::map<std::string, Record> running;
@@ -68,11 +67,10 @@ void keepOneCluster(Clusters& found, const std::string& number) {
 
 std::optional<int> showCluster(const Common& common, SourceOptions source,
                                const std::string& name) {
-  const std::size_t mark = name.rfind('#');
-  const std::string number = name.substr(mark + 1);
-  if (!parseNumber<unsigned>(number) || name.find('#') != mark) return std::nullopt;
-  const auto schedd =
-      mark == std::string::npos ? std::nullopt : std::optional(name.substr(0, mark));
+  const auto parsed = parseClusterName(name);
+  if (!parsed) return std::nullopt;
+  const std::string number = name.substr(name.find('#') + 1);
+  const std::optional<std::string>& schedd = parsed->schedd;
   if (!source.schedd) source.schedd = schedd;
   Clusters found =
       source.pool ? clustersInPool(source, number) : clustersInLedgers(common, source, number);

@@ -16,7 +16,6 @@ using Attribute = JobAttribute;
 constexpr std::array<std::optional<QueueState>, 8> kQueueStates{
     std::nullopt,          QueueState::idle, QueueState::running, QueueState::removed,
     QueueState::completed, QueueState::held, QueueState::running, QueueState::suspended};
-constexpr int kHeldStatus = 5;
 constexpr int kHeldForResources = 34;
 constexpr int kHeldForDisk = 104;  // its subcode; that for memory is 102, or 0 in older versions
 constexpr std::size_t kLongestName = 256;
@@ -43,8 +42,7 @@ Record::Text asTime(const Figure& since_epoch) {
 }
 
 std::optional<QueueState> queueStateOf(const JobAd& ad) {
-  const std::size_t status = toCount(ad.number(Attribute::status)).value_or(0);
-  return status < kQueueStates.size() ? kQueueStates[status] : std::nullopt;
+  return queueStateNumbered(ad.number(Attribute::status));
 }
 
 // The epoch history gets the ad as a run ends, while its status is still that of a running job.
@@ -96,7 +94,8 @@ std::optional<Hold> earlierHoldIn(const JobAd& ad) {
 // The hold in which the job's latest run ended.
 std::optional<Hold> holdIn(const JobAd& ad) {
   const bool removed_when_held =
-      queueStateOf(ad) == QueueState::removed && ad.number(Attribute::last_status) == kHeldStatus;
+      queueStateOf(ad) == QueueState::removed &&
+      queueStateNumbered(ad.number(Attribute::last_status)) == QueueState::held;
   if (queueStateOf(ad) != QueueState::held && !removed_when_held) return std::nullopt;
   const auto hold =
       holdIn(ad, Attribute::hold_code, Attribute::hold_subcode, Attribute::hold_reason);
@@ -322,6 +321,11 @@ ListedRecord runInAd(const JobAd& ad, std::optional<QueueState> state,
 
 bool isHoldForMemory(const Figure& code, const Figure& subcode) {
   return code == kHeldForResources && subcode != kHeldForDisk;
+}
+
+std::optional<QueueState> queueStateNumbered(const Figure& job_status) {
+  const std::size_t status = toCount(job_status).value_or(0);
+  return status < kQueueStates.size() ? kQueueStates[status] : std::nullopt;
 }
 
 bool isParallel(const JobAd& ad) { return ad.number(Attribute::universe) == kParallelUniverse; }

@@ -95,6 +95,8 @@ using Computed = std::map<JobAttribute, std::string>;
 
 using JobAd = Ad<JobAttribute>;
 
+[[nodiscard]] std::optional<QueueState> queueStateNumbered(const Record::Figure& job_status);
+
 [[nodiscard]] bool isHoldForMemory(const Record::Figure& code, const Record::Figure& subcode);
 
 // Whether it is of the parallel universe. The sums over its ranks are expressions.

@@ -21,6 +21,10 @@ Strings withWords(Strings argv, const Strings& more) {
   return argv;
 }
 
+Strings queueCommand(const std::string& schedd, const Strings& words) {
+  return withWords({"condor_q", "-allusers", "-name", schedd}, words);
+}
+
 // It takes HTCondor longer to evaluate the attributes.
 enum class Values { as_written, evaluated };
 
@@ -45,6 +49,14 @@ Strings formatFor(Values values, const Computed& computed = {}) {
 bool isJobId(std::string_view text) {
   const bool has_proc = text.find('.') != std::string_view::npos;
   return parseNumber<unsigned>(takeUntil(text, '.')) && (!has_proc || parseNumber<unsigned>(text));
+}
+
+std::optional<ClusterName> parseClusterName(const std::string& text) {
+  const std::size_t mark = text.find('#');
+  const auto number = parseNumber<unsigned>(text.substr(mark + 1));
+  if (!number) return std::nullopt;
+  if (mark == std::string::npos) return ClusterName{.number = *number};
+  return ClusterName{text.substr(0, mark), *number};
 }
 
 std::string constraintOf(const Query& query) {
@@ -114,8 +126,7 @@ Machines Schedds::machines() {
 }
 
 bool Schedds::askQueue(const std::string& schedd, const Strings& words, const TakeLine& take) {
-  return call("the schedd " + schedd, withWords({"condor_q", "-allusers", "-name", schedd}, words),
-              take);
+  return call("the schedd " + schedd, queueCommand(schedd, words), take);
 }
 
 bool Schedds::askHistory(const std::string& schedd, const Strings& words, const TakeLine& take) {
@@ -214,9 +225,7 @@ void Schedds::readJobs(const std::string& constraint, std::optional<std::int64_t
     };
     const std::size_t gaps_at_first = gaps_.size();
     if (held == HeldJobs::included) {
-      readAds(schedd,
-              {"condor_q", "-allusers", "-name", schedd, "-constraint",
-               fmt::format("JobStatus == 5 && {}", constraint)},
+      readAds(schedd, queueCommand(schedd, {"-constraint", "JobStatus == 5 && " + constraint}),
               [&](JobAd ad) { take(std::move(ad), true); });
     }
     if (gaps_.size() == gaps_at_first || schedd == local_)
@@ -285,7 +294,7 @@ void Schedds::readCluster(
       if (from_queue || proc >= queued.size() || !queued[proc]) visit(schedd, record);
     };
     const std::size_t gaps_before = gaps_.size();
-    readRecords(schedd, {"condor_q", "-allusers", "-name", schedd, cluster},
+    readRecords(schedd, queueCommand(schedd, {cluster}),
                 [&](const ListedRecord& record) { take(record, true); });
     if (gaps_.size() != gaps_before && schedd != local_) continue;
     readRecords(schedd,
@@ -300,7 +309,7 @@ std::map<std::string, ListedRecord> Schedds::find(const std::string& id) {
     const auto keep = [&](const ListedRecord& record) { found.emplace(schedd, record); };
     const std::size_t gaps_before = gaps_.size();
     // In this order, since a job moves from the queue to the history.
-    readRecords(schedd, {"condor_q", "-allusers", "-name", schedd, id}, keep);
+    readRecords(schedd, queueCommand(schedd, {id}), keep);
     if (!found.contains(schedd) && (gaps_.size() == gaps_before || schedd == local_))
       readRecords(schedd, withWords(historyCommand(schedd), {id, "-limit", "1"}), keep);
   }

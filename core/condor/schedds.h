@@ -86,4 +86,11 @@ class Schedds {
 // Whether it is "14.0", or "14".
 [[nodiscard]] bool isJobId(std::string_view text);
 
+// "14", or "ap1.example.org#14" with its schedd.
+struct ClusterName {
+  std::optional<std::string> schedd;
+  unsigned number = 0;
+};
+[[nodiscard]] std::optional<ClusterName> parseClusterName(const std::string& text);
+
 }  // namespace runslot

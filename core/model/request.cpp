@@ -31,6 +31,10 @@ std::optional<std::string> storedName(const std::optional<std::string>& text) {
   return Json::parse(dump(text->substr(0, longest))).get<std::string>();
 }
 
+std::string scheddOf(const std::optional<std::string>& global_id) {
+  return global_id ? global_id->substr(0, global_id->find('#')) : "";
+}
+
 std::optional<std::string> clusterOf(const std::optional<std::string>& job_id) {
   return job_id ? job_id->substr(0, job_id->find('.')) : job_id;
 }

@@ -45,6 +45,8 @@ RUNSLOT_JSON_DECLARE(Job);
 
 // "14" for HTCondor's job "14.0".
 [[nodiscard]] std::optional<std::string> clusterOf(const std::optional<std::string>& job_id);
+// "ap1.example.org" for the global id "ap1.example.org#14.0#1772000000".
+[[nodiscard]] std::string scheddOf(const std::optional<std::string>& global_id);
 
 // EXECUTE/dir_N, whether HTCondor's scratch folder is that or lies in it.
 [[nodiscard]] std::optional<Path> slotFolder(const Path& scratch);

@@ -19,8 +19,7 @@ void PoolGain::add(const Record& record) {
   const Shape asked{record.requestedCpus().value_or(1),
                     static_cast<double>(*record.memory.requested_bytes >> 20),
                     static_cast<double>(record.gpus.size())};
-  const std::string global_id = job.global_id.value_or("");
-  const std::string cluster = fmt::format("{}#{}#{}", global_id.substr(0, global_id.find('#')),
+  const std::string cluster = fmt::format("{}#{}#{}", scheddOf(job.global_id),
                                           clusterOf(job.id).value_or(""), job.owner.value_or(""));
   const double start = toSeconds(sinceEpochOf(*record.started));
   const auto need = needOf(record);

@@ -1,7 +1,5 @@
 #include "reports/fit/proposal.h"
 
-#include "core/usage/memory.h"
-
 namespace runslot {
 namespace {
 
@@ -22,7 +20,7 @@ QueueEdit editOf(Strings jobs, const AdEdit& values) {
 // the queue, or its owner has changed its request.
 std::vector<QueueEdit> editsOfWaiting(const QueueSurvey& queue, const WaitingJobs& jobs,
                                       const AdEdit& values) {
-  std::string unchanged = "(NumShadowStarts ?: 0) == 0 && (JobStatus == 1 || JobStatus == 5)";
+  std::string unchanged = awaitingFirstRun();
   if (const auto request = jobs.ad.number(Edited::request_value))
     unchanged += fmt::format(" && RequestMemory == {}", *request);
   const auto edit = [&](const std::string& these) {
@@ -163,9 +161,7 @@ std::vector<Proposal> proposeFits(const QueueSurvey& queue, const LikeJobs& grou
   first.started = group.started;
   first.held = group.held_at_own_request;
   const Shape asked = shapeOf(group.ad);
-  const double twice = std::min(
-      machines.mostMemoryFor(asked),
-      static_cast<double>(roundRequest(static_cast<std::uint64_t>(asked.memory_mib) << 21) >> 20));
+  const double twice = std::min(machines.mostMemoryFor(asked), 2 * asked.memory_mib);
   if (!first.held.empty() && twice > asked.memory_mib) first.offer_mib = twice;
   return proposals;
 }

@@ -5,10 +5,6 @@ namespace {
 
 using Queued = FitAttribute;
 
-constexpr int kIdleInQueue = 1;
-constexpr int kRemovedFromQueue = 3;
-constexpr int kCompletedInQueue = 4;
-constexpr int kHeldInQueue = 5;
 constexpr int kSchedulerUniverse = 7;
 
 std::string joinedTexts(const FitAd& ad, std::initializer_list<Queued> attributes,
@@ -74,9 +70,8 @@ void QueueSurvey::addToCluster(const FitAd& ad, const std::string& own_texts, bo
 
 void QueueSurvey::addQueued(const FitAd& ad) {
   if (ad.number(Queued::universe) == kSchedulerUniverse) return;  // such as DAGMan itself
-  const std::int64_t status = wholeNumber(ad, Queued::status);
-  const std::int64_t starts = wholeNumber(ad, Queued::starts);
-  const bool is_waiting = starts == 0 && (status == kIdleInQueue || status == kHeldInQueue);
+  const auto status = queueStateNumbered(ad.number(Queued::status));
+  const bool is_waiting = awaitsFirstRun(ad);
   const JobId id{wholeNumber(ad, Queued::cluster), wholeNumber(ad, Queued::proc)};
   const Likeness likeness = likenessOf(ad, ownText(ad, Queued::request));
   const auto objection = objectionTo(ad);
@@ -86,7 +81,7 @@ void QueueSurvey::addQueued(const FitAd& ad) {
                   {Queued::release, Queued::exit_remove, Queued::transforms, Queued::vacate_time},
                   ownText);
   addToCluster(ad, own_texts, !is_waiting);
-  if (status == kRemovedFromQueue || status == kCompletedInQueue) return;
+  if (status == QueueState::removed || status == QueueState::completed) return;
 
   LikeJobs& group = groups_[likeness];
   if (group.ad.empty()) group.ad = ad;
@@ -102,7 +97,7 @@ void QueueSurvey::addQueued(const FitAd& ad) {
   }
   ++group.started;
   const bool was_fitted = ad.number(Queued::size).has_value();
-  if (status == kHeldInQueue && (!was_fitted || ad.number(Queued::job_starts) > 1.0) &&
+  if (status == QueueState::held && (!was_fitted || ad.number(Queued::job_starts) > 1.0) &&
       isHoldForMemory(ad.number(Queued::hold_code), ad.number(Queued::hold_subcode)))
     group.held_at_own_request.push_back(id);
   // Until it has ended, nothing says how much it needs.

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "core/condor/ads.h"
+#include "core/condor/job_ad.h"
 #include "core/condor/ranks.h"
 #include "core/condor/version.h"
 
@@ -126,6 +127,19 @@ std::string_view ownText(const FitAd& ad, Fit attribute) {
 
 std::optional<double> askedMib(const FitAd& ad) {
   return ad.number(isOurs(ad.written(Fit::request)) ? Fit::own_request_value : Fit::request_value);
+}
+
+// A job that a shadow has put on hold is not among them, since it may need its way back.
+bool awaitsFirstRun(const FitAd& ad) {
+  const auto state = queueStateNumbered(ad.number(Fit::status));
+  const bool may_have_one_shadow = state == QueueState::idle && ad.number(Fit::job_starts) == 0.0;
+  return (state == QueueState::idle || state == QueueState::held) &&
+         ad.number(Fit::starts).value_or(0) < (may_have_one_shadow ? 2 : 1);
+}
+
+std::string awaitingFirstRun() {
+  return fmt::format("(JobStatus == 1 && {} || JobStatus == 5 && (NumShadowStarts ?: 0) == 0)",
+                     kBeforeFirstEnd);
 }
 
 bool hasTracesOfFit(const FitAd& ad) { return ad.isDefined(Fit::own_request); }

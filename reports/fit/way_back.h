@@ -16,6 +16,10 @@ using AdEdit = std::map<FitAttribute, std::string>;
 // The value of the owner's request, in MiB.
 [[nodiscard]] std::optional<double> askedMib(const FitAd& ad);
 
+// Whether the job has its first run before it, so that it may be edited; and that as a constraint.
+[[nodiscard]] bool awaitsFirstRun(const FitAd& ad);
+[[nodiscard]] std::string awaitingFirstRun();
+
 // Whether it has any of our expressions, and whether it has all that a smaller request needs.
 [[nodiscard]] bool hasTracesOfFit(const FitAd& ad);
 [[nodiscard]] bool isFitted(const FitAd& ad);

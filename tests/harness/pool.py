@@ -82,10 +82,10 @@ class Pool:
         until(lambda: self.machine().get("RunslotOpen"), pause=0.5)
 
     @contextlib.contextmanager
-    def configured(self, text: str) -> Iterator[None]:
-        file = self.root / "etc/condor/config.d/60-test.conf"
+    def site_config(self, text: str, name: str = "50-site.conf") -> Iterator[None]:
+        """Daemons that are running know of it only after a condor_reconfig."""
+        file = self.root / "etc/condor/config.d" / name
         file.write_text(text + "\n")
-        self("condor_reconfig")
         try:
             yield
         finally:

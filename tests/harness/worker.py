@@ -125,6 +125,15 @@ class Job:
         return run("runuser", "-u", self.user, "--", *argv, cwd=SHARE, **options)
 
 
+def assert_timer_is_off_until_enabled(unit: str) -> None:
+    assert run("systemctl", "is-enabled", f"{unit}.timer", check=False).stdout == "disabled\n"
+    run("systemctl", "enable", "--now", f"{unit}.timer")
+    try:
+        assert f"{unit}.service" in run("systemctl", "list-timers").stdout
+    finally:
+        run("systemctl", "disable", "--now", f"{unit}.timer")
+
+
 class Worker:
     numbers = itertools.count()  # for files in SHARE, which outlasts a Worker
 

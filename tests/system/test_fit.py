@@ -1,5 +1,6 @@
 """`runslot fit` on a real pool. Most clusters get their finished runs from ads that a test adds to the history."""
 import contextlib
+import itertools
 import re
 import shutil
 import tempfile
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.machine import HELPERS, SOURCE, read, until
+from harness.machine import HELPERS, SOURCE, read, run, until
 from harness.pool import Pool
 from harness.worker import HELD, IDLE, RUNNING
 
@@ -138,11 +139,28 @@ def test_it_proposes_applies_once_and_undoes(pool):
 def test_an_edit_that_the_schedd_refuses_in_part_changes_nothing(pool):
     add_runs(pool, cluster := submit(pool, ["100"], "max_retries = 2"))
     before = as_written(pool, cluster)
-    with pool.configured("PROTECTED_JOB_ATTRS = RequestMemory"):
+    with pool.site_config("PROTECTED_JOB_ATTRS = RequestMemory"):
+        pool("condor_reconfig")
         until(lambda: pool("condor_config_val", "-schedd", "PROTECTED_JOB_ATTRS", check=False).stdout.count("Request"))
         refused = pool.runslot("fit", cluster, "--apply", user="alice", check=False)
     assert refused.returncode == 1 and "RequestMemory" in refused.stderr
     assert as_written(pool, cluster) == before
+
+
+def test_a_kill_at_any_point_leaves_each_job_as_it_was_or_with_its_whole_way_back(pool, needs):
+    needs("strace")
+    add_runs(pool, cluster := submit(pool, ["100"] * 3, "max_retries = 2"))
+    before = as_written(pool, cluster)
+    edits_cut_short = 0
+    for message in itertools.count(1, 2):  # Each process dies as it sends this one.
+        killed = run("strace", "-f", "-o", "/dev/null", "-e", "trace=sendto", "-e",
+                     f"inject=sendto:signal=KILL:when={message}", *pool.command("runslot", "fit", cluster, "--apply"),
+                     check=False)
+        edits_cut_short += "cannot edit" in killed.stderr
+        if killed.returncode == 0 or as_written(pool, cluster) != before:
+            break
+    assert edits_cut_short >= 3
+    assert values(pool, cluster) == ["256"] * 3 and not fit(pool, cluster, "--apply")[0]["edited"]
 
 
 def test_a_job_that_fails_in_any_way_runs_again_with_its_own_request(pool):
@@ -171,6 +189,9 @@ def test_a_slot_that_turns_a_job_away_does_not_cost_it_its_first_run(pool):
     add_runs(pool, cluster := submit(pool, ["100", "900"]))
     fit(pool, cluster, "--apply")
     pool("condor_qedit", cluster, "NumShadowStarts", "1")  # which is all that such a start leaves
+    fit(pool, cluster, "--undo")
+    assert values(pool, cluster) == ["1024"] * 2
+    assert fit(pool, cluster, "--apply")[0]["waiting"] == 2
     let_run(pool, cluster)
     assert wait_until_settled(pool, cluster) == []
     assert [runs_of(pool, f"{cluster}.{proc}") for proc in range(2)] == [[256], [256, 1024]]
@@ -209,7 +230,8 @@ def test_jobs_that_could_end_worse_are_left_alone_with_the_reason(pool):
 
     add_runs(pool, cluster := submit(pool, ["100"]))
     for policy, is_safe in ("ResidentSetSize > 2048 * RequestMemory", False), ("JobRunCount > 10", True):
-        with pool.configured(f"SYSTEM_PERIODIC_REMOVE = $(SITE_POLICY)\nSITE_POLICY = {policy}"):
+        with pool.site_config(f"SYSTEM_PERIODIC_REMOVE = $(SITE_POLICY)\nSITE_POLICY = {policy}"):
+            pool("condor_reconfig")
             until(lambda: policy in pool("condor_config_val", "-schedd", "SITE_POLICY", check=False).stdout)
             assert fit(pool, cluster, "--apply")[0]["edited"] == is_safe
     as_user(pool, "condor_qedit", cluster, "RunslotFit", "false")
@@ -321,6 +343,6 @@ def test_real_runs_size_a_cluster_and_a_job_that_is_killed_for_memory_comes_back
     until(lambda: pool("condor_status", "-af", "Memory").stdout.split() == ["4096"], pause=0.5)  # no slot is stuck
 
     offer = re.search(r"condor_qedit .*", pool.runslot("fit", cluster, user="alice").stdout)[0]
-    assert f"{cluster}.7 RequestMemory 1" in offer
+    assert f"{cluster}.7 RequestMemory 1024 " in offer
     as_user(pool, "sh", "-c", offer)
     until(lambda: exit_codes(pool, cluster) == [0] * 8, pause=0.5)

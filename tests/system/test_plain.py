@@ -18,7 +18,8 @@ from harness.machine import (SOURCE, V2, cgroups_of, cpu_seconds_in, cpu_set, ki
                              wait_for_exit, weight_in)
 from harness.pool import DEDICATED, PARALLEL, assert_same_figures
 from harness.worker import (APPTAINER, COMPLETED, CONFIG, DOCKER, EXECUTE, HELD, IDLE, IMAGE, JOB, ON_HOLD, RUNNING,
-                            SHARE, TERMINATED, WITH_APPTAINER, Worker, ads, envelopes, pids_of, rows)
+                            SHARE, TERMINATED, WITH_APPTAINER, Worker, ads, assert_timer_is_off_until_enabled,
+                            envelopes, pids_of, rows)
 
 pytestmark = pytest.mark.plain
 ROUNDING = 0.001  # of a record's figures
@@ -676,12 +677,7 @@ def test_doctors_trial_fails_when_plain_jobs_would(worker):
 
 
 def test_the_timer_for_fit_is_off_and_its_service_reads_the_pool(worker):
-    assert run("systemctl", "is-enabled", "runslot-fit.timer", check=False).stdout == "disabled\n"
-    run("systemctl", "enable", "--now", "runslot-fit.timer")
-    try:
-        assert "runslot-fit.service" in run("systemctl", "list-timers").stdout
-    finally:
-        run("systemctl", "disable", "--now", "runslot-fit.timer")
+    assert_timer_is_off_until_enabled("runslot-fit")
     run("systemctl", "start", "runslot-fit.service")  # this fails if the command does
 
 

@@ -160,7 +160,7 @@ def test_several_schedds_answer_as_one_and_one_that_does_not_is_named(pool):
         f'RemoteSysCpu = 0\nRequestCpus = "many"\nGlobalJobId = "second@node.test#1.{number}#5"\n'
         f'*** Offset = 0 ClusterId = 1 ProcId = {number} Owner = "x" CompletionDate = 0\n'
         for number, owner in enumerate(owners)))
-    with site_config(pool, SECOND_SCHEDD):
+    with pool.site_config(SECOND_SCHEDD):
         pool("condor_reconfig")
         until(lambda: len(pool.ads("condor_status", "-schedd")) == 2, pause=0.5)
         totals = {row["owner"]: row for row in pool.rows("history", "--pool", "--by", "owner", user="alice")}
@@ -239,17 +239,6 @@ def test_a_job_that_slips_past_the_gate_is_requeued(pool):
 
 
 @contextlib.contextmanager
-def site_config(pool, text, name="50-site.conf"):
-    file = pool.root / "etc/condor/config.d" / name
-    file.write_text(text)
-    try:
-        yield
-    finally:
-        file.unlink()
-        pool("condor_reconfig")
-
-
-@contextlib.contextmanager
 def a_window(pool):
     holder = subprocess.Popen(pool.command("runslot", "exclusive", "--", "sh", "-c", "echo open; read -r _"),
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -274,7 +263,7 @@ def diagnosis(pool):
 
 @pytest.mark.parametrize("macro", ["SLOT_TYPE_1_START", "STARTD.START"])
 def test_the_gate_holds_where_another_macro_replaces_start(pool, macro):
-    with site_config(pool, f"{macro} = TARGET.Odd =!= true\n"):
+    with pool.site_config(f"{macro} = TARGET.Odd =!= true\n"):
         pool("condor_reconfig")
         until(lambda: "Odd" in pool.machine().get("Start", ""), pause=0.5)
         until(lambda: "has the gate on" in diagnosis(pool), pause=0.5)
@@ -283,7 +272,7 @@ def test_the_gate_holds_where_another_macro_replaces_start(pool, macro):
 
 
 def test_doctor_judges_the_live_machine_ad(pool):
-    with site_config(pool, "SLOT_TYPE_1_START = true\n", "zz-late.conf"):
+    with pool.site_config("SLOT_TYPE_1_START = true\n", "zz-late.conf"):
         pool("condor_reconfig")
         until(lambda: "no gate in the START of slot1@node.test, slot2@node.test\n" in diagnosis(pool), pause=0.5)
 
@@ -326,7 +315,7 @@ def test_docker_jobs_ask_for_us_and_keep_the_sites_arguments(pool, arguments, wo
     pool("runslot", "setup", "htcondor", "--htcondor-only")
     (pool.folder / "word").write_text('#!/bin/sh\necho "$WORD"\n')
     (pool.folder / "word").chmod(0o755)
-    with site_config(pool, f"DOCKER_EXTRA_ARGUMENTS = {arguments}\n"):
+    with pool.site_config(f"DOCKER_EXTRA_ARGUMENTS = {arguments}\n"):
         assert "--runtime=runslot" in pool("condor_config_val", "DOCKER_EXTRA_ARGUMENTS").stdout
         pool.history(cluster := pool.submit(["1 x"], "executable = ./word"), 1)
         pool("runslot", "setup", "htcondor")
@@ -382,7 +371,7 @@ def test_no_figure_of_ours_bills_less_than_htcondor_would(pool):
     (pool.folder / "rank").chmod(0o755)
     parallel = (f'{PLAIN}{EARLY_FIGURES}{PARALLEL}executable = rank\nrequirements = TARGET.SlotType == "Static"\n'
                 'transfer_input_files = job\n+ParallelShutdownPolicy = "WAIT_FOR_ALL"\naccounting_group = ranks')
-    with site_config(pool, f"{DEDICATED}MOUNT_UNDER_SCRATCH =\n"):  # or each job has a /tmp of its own
+    with pool.site_config(f"{DEDICATED}MOUNT_UNDER_SCRATCH =\n"):  # or each job has a /tmp of its own
         pool("condor_reconfig")
         until(lambda: "DedicatedScheduler" in pool.machine(), pause=0.5)
         clusters = [pool.submit([f"1 burn 3.5 {until_told(pool, 'single')}"],
@@ -443,7 +432,7 @@ def test_accounting_bills_the_last_run_even_if_runslot_never_saw_it(pool):
     pool("condor_qedit", cluster, "Args", '"burn 3 await polled"')
     # The ad tells the runs apart by whole seconds.
     until(lambda: time.time() > held["RunslotTimeUsage"] + 1, pause=0.2)
-    with site_config(pool, "STARTER_UPDATE_INTERVAL = 2\nSHADOW_QUEUE_UPDATE_INTERVAL = 2\n"):
+    with pool.site_config("STARTER_UPDATE_INTERVAL = 2\nSHADOW_QUEUE_UPDATE_INTERVAL = 2\n"):
         pool("condor_release", cluster)
         until(lambda: pool.queue(cluster)[0]["RemoteUserCpu"] >= 2, pause=1)
     (scratch,) = (pool.root / "var/lib/condor/execute").glob("dir_*[0-9]")
@@ -499,7 +488,7 @@ def test_no_job_starts_during_the_start_up_benchmark(pool):
     benchmark = subprocess.Popen(pool.command(*runslot, "sh", "-c", f"./job await measure; exec {program}"))
     until(lambda: "window" in pool("runslot", "status", "--node").stdout)
     # The collector then hears that the gate has opened only if runslot has the startd tell it.
-    with site_config(pool, "UPDATE_INTERVAL = 3600\n"):
+    with pool.site_config("UPDATE_INTERVAL = 3600\n"):
         assert not restart_startd(pool)["RunslotOpen"]
         cluster = pool.submit(["1 sleep 0"] * 2)
         (pool.folder / "measure").touch()
@@ -553,7 +542,7 @@ def test_a_job_that_is_held_for_memory_has_advice_and_the_manuals_recipes_work(p
 
     manual = read(SOURCE / "docs/advice.md")
     dynamic = 'requirements = TARGET.SlotType != "Static"'  # a static slot has more memory than was asked for
-    with site_config(pool, "STARTER_UPDATE_INTERVAL = 2\nSHADOW_QUEUE_UPDATE_INTERVAL = 2\n"):
+    with pool.site_config("STARTER_UPDATE_INTERVAL = 2\nSHADOW_QUEUE_UPDATE_INTERVAL = 2\n"):
         released = pool.submit(["1 await grow allocate 200"], dynamic)
         until(lambda: advice(released)[-1] == "128", pause=0.5)
         for scratch in (pool.root / "var/lib/condor/execute").glob("dir_*[0-9]"):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.machine import CPU_FOLDER, cpu_set, gpu_cpus, read, run
+from harness.worker import assert_timer_is_off_until_enabled
 
 
 @pytest.mark.worker("runc+systemd", "runc")
@@ -47,12 +48,7 @@ def test_four_small_jobs_get_four_cores_while_the_gpus_are_idle(node):
 
 @pytest.mark.worker
 def test_the_packages_timer_is_off_and_its_service_writes_the_metrics():
-    assert run("systemctl", "is-enabled", "runslot-metrics.timer", check=False).stdout == "disabled\n"
-    run("systemctl", "enable", "--now", "runslot-metrics.timer")
-    try:
-        assert "runslot-metrics.service" in run("systemctl", "list-timers").stdout
-    finally:
-        run("systemctl", "disable", "--now", "runslot-metrics.timer")
+    assert_timer_is_off_until_enabled("runslot-metrics")
     folder = Path("/var/lib/prometheus/node-exporter")
     folder.mkdir(parents=True)
     run("systemctl", "start", "runslot-metrics.service")
