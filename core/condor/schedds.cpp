@@ -144,6 +144,7 @@ std::optional<std::string> Schedds::edit(const std::string& schedd, const String
         captureLines(withWords({toolForPool("condor_qedit"), "-name", schedd}, words), patience_,
                      [](std::string_view) {});
     if (done.code == 0) return std::nullopt;
+    if (done.err.empty()) return "condor_qedit gives no reason";
     return printable(
         trim(done.err.substr(0, std::min(done.err.find_first_of(":\n"), kLongestSaid))));
   } catch (const std::exception& error) {  // such as an owner's expression too long for exec

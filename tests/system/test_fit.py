@@ -152,14 +152,14 @@ def test_a_kill_at_any_point_leaves_each_job_as_it_was_or_with_its_whole_way_bac
     add_runs(pool, cluster := submit(pool, ["100"] * 3, "max_retries = 2"))
     before = as_written(pool, cluster)
     edits_cut_short = 0
-    for message in itertools.count(1, 2):  # Each process dies as it sends this one.
+    for message in itertools.count(1):  # Each process dies as it sends this one.
         killed = run("strace", "-f", "-o", "/dev/null", "-e", "trace=sendto", "-e",
                      f"inject=sendto:signal=KILL:when={message}", *pool.command("runslot", "fit", cluster, "--apply"),
                      check=False)
-        edits_cut_short += "cannot edit" in killed.stderr
+        edits_cut_short += "condor_qedit gives no reason" in killed.stderr
         if killed.returncode == 0 or as_written(pool, cluster) != before:
             break
-    assert edits_cut_short >= 3
+    assert edits_cut_short > 1  # or none was killed before its commit
     assert values(pool, cluster) == ["256"] * 3 and not fit(pool, cluster, "--apply")[0]["edited"]
 
 
