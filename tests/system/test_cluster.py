@@ -49,7 +49,8 @@ def kubelet():
     kubelet = Kubelet([], ("--kubeconfig=/run/kubeconfig",), localStorageCapacityIsolation=True,
                       volumeStatsAggPeriod="10s")
     api("api/v1/namespaces", {"metadata": {"name": "atlas"}})
-    api("apis/node.k8s.io/v1/runtimeclasses", read(SOURCE / "examples/kubernetes/runtime-class.yaml"))
+    run("sh", "-c", re.search(r"(?m)^kubectl .*", read(SOURCE / "docs/kubernetes.md"))[0],
+        env={"PATH": "/opt/runslot-control-plane/bin:/usr/bin", "KUBECONFIG": "/run/kubeconfig", "HOME": "/run"})
     yield kubelet
     Path(os.environ["OUT"], "kubelet.log").write_text(run("journalctl", "--output=cat").stdout)
 
