@@ -20,7 +20,8 @@ consul { auto_advertise = false server_auto_join = false client_auto_join = fals
 server { enabled = true bootstrap_expect = 1 min_heartbeat_ttl = "30m" }
 client {
   enabled = true
-  cpu_total_compute = 8000
+  # A reserved core takes its own MHz from this, and a slow clock multiplies those.
+  cpu_total_compute = 200000
   network_interface = "lo"
   options = {
     "driver.allowlist" = "docker"
@@ -58,7 +59,10 @@ def test_nomads_mhz_are_weights_and_only_its_cores_are_owned():
         until(lambda: [node for node in nomad("nodes") or [] if node["Status"] == "ready"], limit=900)
         tasks = [task("cores", Cores=2), *(task(f"mhz{mhz}", CPU=mhz) for mhz in (100, 250, 500)),
                  task("forger", {"NOMAD_CPU_CORES": "2-7", "NOMAD_ALLOC_ID": "", "_CONDOR_SLOT": "slot1"}, CPU=600)]
-        assert nomad("jobs", {"Job": {"ID": "reco", "Type": "batch", "TaskGroups": [{"Name": "all", "Tasks": tasks}]}})
+        job = {"ID": "reco", "Type": "batch", "TaskGroups": [{"Name": "all", "Tasks": tasks}]}
+        evaluation = f"evaluation/{nomad('jobs', {'Job': job})['EvalID']}"
+        until(lambda: (nomad(evaluation) or {}).get("Status") == "complete")
+        assert not nomad(evaluation).get("FailedTGAllocs")
         live = until(lambda: len(found := [row for row in rows("status") if row["state"] == "running"]) == 5 and found,
                      limit=900)
         by_task = {row["job"]["batch"].removeprefix("reco/"): row for row in live}
