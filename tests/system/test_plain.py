@@ -602,6 +602,22 @@ def test_ssh_sessions_and_interactive_jobs_are_inside_the_grant(worker):
 
 
 @pytest.mark.v1
+def test_a_job_is_named_at_its_end_if_the_startd_was_swamped_at_its_start(worker):
+    go, dropped = worker.signal_file(), worker.signal_file()
+    (swamped := Path("/usr/local/bin/condor_status")).symlink_to(worker.script(
+        f'case $* in *splitSlotName*) echo query >>{dropped}; exit 1;; esac; exec /usr/bin/condor_status "$@"'))
+    try:
+        (job,) = worker.submit(f"await {go}")
+        until(lambda: read(dropped).count("query") == 3, pause=0.5)
+    finally:
+        swamped.unlink()
+    go.touch()
+    job.wait()
+    until(lambda: not pids_of("runslot-monitor"), pause=0.5)
+    newest = max(rows("history", "--all"), key=lambda record: record["recorded"])
+    assert (newest["job"]["id"], newest["job"]["owner"]) == (job.id, "alice")
+
+
 def test_no_job_is_lost_when_a_running_jobs_helper_is_killed(worker):
     go = worker.signal_file()
     jobs = dict(zip(["starter", "supervisor"], worker.submit(*[f"burn 0.1 cpus await {go}"] * 2)))

@@ -367,7 +367,7 @@ class StarterEvents : public EventSource {
   }
 
   void giveLastFigures(const Watched& exit, bool in_time) {
-    slot_.begin();
+    slot_.renew();
     // The starter is about to kill what the job has left, which must not run on while it waits.
     if (const Cgroup& cgroup = run()->envelope.cgroup; in_time && cgroup.populated()) {
       cgroup.killAll();

@@ -15,6 +15,11 @@ void SlotQuery::begin() {
   if (tries_ == 0) ask();
 }
 
+void SlotQuery::renew() {
+  if (!answer_.job.id) tries_ = pending() ? 1 : 0;
+  begin();
+}
+
 void SlotQuery::ask() {
   call_.reset();
   if (++tries_ > kMostQueries || !starter_.slot || starter_.startd.empty()) return;

@@ -14,6 +14,8 @@ class SlotQuery {
 
   // Only the first call does anything.
   void begin();
+  // Begins afresh unless it has its answer, since a startd that was swamped may answer by now.
+  void renew();
   // Whether the query has begun, and has neither been answered nor timed out.
   [[nodiscard]] bool pending() const { return call_.has_value(); }
   // While the query is pending, call advance() when this descriptor is readable, and at least once
