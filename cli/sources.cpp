@@ -20,7 +20,8 @@ Schedds scheddsOf(const SourceOptions& options) {
 MachineSource machinesOf(const SourceOptions& options) {
   const auto ofNode = [] {
     const auto bytes = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-    return Machines::ofOneNode(onlineCpus().size(), static_cast<double>(bytes >> 20));
+    return Machines::ofOneNode(onlineCpus().size(), static_cast<double>(bytes >> 20),
+                               installedCondorVersion());
   };
   // A collector that does not answer leaves the gain unknown, and makes no other figure partial.
   const auto ofPool = [options] {

@@ -27,6 +27,7 @@ std::vector<std::string_view> FitForecast::fields() {
           RUNSLOT_PATH(job.owner),
           RUNSLOT_PATH(job.batch),
           RUNSLOT_PATH(job.global_id),
+          RUNSLOT_PATH(kind),
           RUNSLOT_PATH(status),
           RUNSLOT_PATH(exit_code),
           RUNSLOT_PATH(started),

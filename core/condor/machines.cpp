@@ -14,8 +14,9 @@ double timesThatFit(const Shape& job, const Shape& offer) {
 
 }  // namespace
 
-Machines Machines::ofOneNode(double cpus, double memory_mib) {
+Machines Machines::ofOneNode(double cpus, double memory_mib, std::optional<CondorVersion> condor) {
   Machines machines;
+  machines.oldest_condor_ = condor;
   machines.counts_[{{cpus, memory_mib}, true}] = 1;
   return machines;
 }
@@ -28,13 +29,17 @@ Strings Machines::query() {
           "TotalSlotCpus ?: Cpus",
           "TotalSlotMemory ?: Memory",
           "TotalSlotGPUs ?: 0",
-          "PartitionableSlot"};
+          "PartitionableSlot",
+          "CondorVersion"};
 }
 
 void Machines::takeLine(std::string_view line) {
   const auto next = [&] { return parseNumber<double>(takeUntil(line, ' ')).value_or(0); };
   const Shape offer{next(), next(), next()};
-  if (offer.cpus > 0 && offer.memory_mib > 0) ++counts_[{offer, line == "true"}];
+  if (!(offer.cpus > 0 && offer.memory_mib > 0)) return;
+  ++counts_[{offer, takeUntil(line, ' ') == "true"}];
+  if (const auto condor = parseCondorVersion(line))
+    oldest_condor_ = std::min(*condor, oldest_condor_.value_or(*condor));
 }
 
 double Machines::atOnce(const Shape& job) const {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/base/text.h"
+#include "core/condor/version.h"
 
 namespace runslot {
 
@@ -19,7 +20,8 @@ struct Shape {
 // The slots of a pool, as they are when empty.
 class Machines {
  public:
-  [[nodiscard]] static Machines ofOneNode(double cpus, double memory_mib);
+  [[nodiscard]] static Machines ofOneNode(double cpus, double memory_mib,
+                                          std::optional<CondorVersion> condor = {});
 
   // The words that make condor_status print the lines that `takeLine` reads.
   [[nodiscard]] static Strings query();
@@ -30,6 +32,7 @@ class Machines {
   [[nodiscard]] double atOnce(const Shape& job) const;
   // The most memory that a job with these CPUs and GPUs can get.
   [[nodiscard]] double mostMemoryFor(const Shape& job) const;
+  [[nodiscard]] const std::optional<CondorVersion>& oldestCondor() const { return oldest_condor_; }
 
  private:
   struct Slot {
@@ -39,6 +42,7 @@ class Machines {
   };
 
   std::map<Slot, double> counts_;
+  std::optional<CondorVersion> oldest_condor_;
 };
 
 }  // namespace runslot

@@ -1,6 +1,7 @@
 #include "reports/fit/pool_gain.h"
 
 #include "core/model/request.h"
+#include "reports/fit/way_back.h"
 
 namespace runslot {
 namespace {
@@ -23,9 +24,9 @@ void PoolGain::add(const Record& record) {
                                           clusterOf(job.id).value_or(""), job.owner.value_or(""));
   const double start = toSeconds(sinceEpochOf(*record.started));
   const auto need = needOf(record);
-  clusters_[{cluster, asked}].push_back({start, start + *record.wall_seconds,
-                                         need.value_or(RunNeed{asked.memory_mib, *seconds}),
-                                         need.has_value()});
+  clusters_[{cluster, asked}].push_back(
+      {start, start + *record.wall_seconds, need.value_or(RunNeed{asked.memory_mib, *seconds}),
+       need.has_value(), record.kind == Kind::container ? stuckSeconds(machines_, true) : 0});
 }
 
 PoolGain::Outcome PoolGain::outcome() const {
@@ -51,7 +52,8 @@ PoolGain::Outcome PoolGain::outcome() const {
         if (next_to_end->is_measured) needs.add(next_to_end->need);
       }
       if (ended > ended_at_last_fit * kGrowthBetweenFits) {
-        first.memory_mib = bestSizing(needs, asked, first.memory_mib, machines_).memory_mib;
+        first.memory_mib =
+            bestSizing(needs, asked, first.memory_mib, machines_, run.stuck_seconds).memory_mib;
         ended_at_last_fit = ended;
       }
       const bool is_fitted = first.memory_mib < asked.memory_mib;
@@ -61,7 +63,8 @@ PoolGain::Outcome PoolGain::outcome() const {
       if (is_retried) ++outcome.retried_runs;
       cost_as_asked += run.need.seconds / at_once;
       cost_as_fitted += run.need.seconds / machines_.atOnce(first);
-      if (is_retried) cost_as_fitted += run.need.seconds / at_once;
+      if (is_retried)
+        cost_as_fitted += run.stuck_seconds / machines_.atOnce(first) + run.need.seconds / at_once;
     }
   }
   outcome.gain = rounded(quotient(cost_as_asked, cost_as_fitted), 1e3);

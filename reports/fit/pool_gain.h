@@ -27,6 +27,7 @@ class PoolGain {
     double end = 0;
     RunNeed need;
     bool is_measured = false;
+    double stuck_seconds = 0;  // if it is killed for memory
   };
 
   Machines machines_;

@@ -121,8 +121,10 @@ void proposeFit(Proposal& proposal, const QueueSurvey& queue, const LikeJobs& gr
     return;
   }
   const Shape asked = shapeOf(jobs.ad);
-  const Sizing best = bestSizing(group.needs, asked, proposal.present_mib.value_or(0), machines,
-                                 stuckSeconds(jobs.ad, group.ran_with_runslot));
+  const double stuck =
+      jobs.ad.isDefined(Edited::docker_image) ? stuckSeconds(machines, group.ran_with_runslot) : 0;
+  const Sizing best =
+      bestSizing(group.needs, asked, proposal.present_mib.value_or(0), machines, stuck);
   if (best.memory_mib >= asked.memory_mib) {
     proposal.left_alone = whyNoGain(asked, machines);
     return giveBack(proposal, queue, jobs);

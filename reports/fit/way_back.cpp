@@ -199,8 +199,8 @@ std::optional<std::string> objectionOfSchedd(std::string_view setting) {
   return std::nullopt;
 }
 
-double stuckSeconds(const FitAd& ad, bool nodes_have_runslot) {
-  if (!getsStuckWhenKilled(ad)) return 0;
+double stuckSeconds(const Machines& machines, bool nodes_have_runslot) {
+  if (!machines.oldestCondor() || machines.oldestCondor() >= kFirstToEndKilledDockerJobs) return 0;
   return kKillingSeconds + (nodes_have_runslot ? 0 : kVacateSeconds);
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/condor/machines.h"
 #include "reports/fit/fit_ad.h"
 
 // The expressions that give a job less memory for its first run, and its owner's request for any
@@ -29,8 +30,8 @@ using AdEdit = std::map<FitAttribute, std::string>;
 // The same for all jobs of a schedd, by one "NAME = expression" of its SYSTEM_PERIODIC_ settings.
 [[nodiscard]] std::optional<std::string> objectionOfSchedd(std::string_view setting);
 
-// For how long the job keeps its slot after it has been killed for memory.
-[[nodiscard]] double stuckSeconds(const FitAd& ad, bool nodes_have_runslot);
+// For how long a fitted Docker job keeps its slot after it has been killed for memory.
+[[nodiscard]] double stuckSeconds(const Machines& machines, bool nodes_have_runslot);
 
 // `from` is for an edit of a whole factory, which also reaches the jobs that started before then.
 [[nodiscard]] AdEdit fitting(const FitAd& ad, double size_mib, const std::string& note,

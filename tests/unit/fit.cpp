@@ -65,13 +65,12 @@ TEST(Fit, TheOwnersRequestStaysWhereNothingIsGained) {
 
 TEST(Fit, ARetryAlsoCostsTheTimeForWhichItsSlotIsStuck) {
   const Needs needs = needsOf({{70, 6000}, {30, 16000}});
-  const auto sizeOn = [&](const char* version) {
-    const FitAd ad = waitingAd(
-        fmt::format("DockerImage = \"a\"\nCondorVersion = \"$CondorVersion: {} $\"", version));
-    return bestSizing(needs, {1, 16384}, 0, kTwoGibEach, stuckSeconds(ad, false)).memory_mib;
+  const auto sizeOn = [&](const CondorVersion& version) {
+    const double stuck = stuckSeconds(Machines::ofOneNode(1, 1, version), false);
+    return bestSizing(needs, {1, 16384}, 0, kTwoGibEach, stuck).memory_mib;
   };
-  EXPECT_EQ(sizeOn("23.9.6"), 16384);
-  EXPECT_LT(sizeOn("25.11.0"), 8192);
+  EXPECT_EQ(sizeOn({23, 9, 6}), 16384);
+  EXPECT_LT(sizeOn({25, 11, 0}), 8192);
 }
 
 TEST(Fit, JobsThatFailForNoMeasuredReasonEndIt) {
@@ -128,6 +127,28 @@ TEST(Fit, AForecastKnowsOnlyRunsThatHadEnded) {
     }
     EXPECT_EQ(gain.outcome().fitted_runs, fitted);
     EXPECT_EQ(gain.outcome().gain, rounded(20 / (20 - fitted * 0.75), 1e3));
+  }
+}
+
+TEST(Fit, AForecastCountsTheTimeThatOldHtcondorKeepsAKilledContainersSlot) {
+  for (const auto& [version, kind, stuck] : {std::tuple{"23.9.6", Kind::container, 30.0},
+                                             {"23.9.6", Kind::plain, 0.0},
+                                             {"25.11.0", Kind::container, 0.0}}) {
+    Machines machines;
+    machines.takeLine(fmt::format("4 8192 0 true $CondorVersion: {} 2026-01-01 $", version));
+    PoolGain gain(machines);
+    for (int proc = 0; proc < 20; ++proc) {
+      Record record{.job = {.scheduler = "htcondor", .id = fmt::format("1.{}", proc)},
+                    .status = Status::finished,
+                    .started = rfc3339(24h + proc * 101s),
+                    .wall_seconds = 100};
+      record.kind = kind;
+      record.memory = {.requested_bytes = std::uint64_t{8} << 30,
+                       .needed_bytes = std::uint64_t{1} << (proc < 19 ? 20 : 32)};
+      gain.add(record);
+    }
+    // Five run as they asked, fifteen run four at a time, and the last of those runs again.
+    EXPECT_EQ(gain.outcome().gain, rounded(2000 / (500 + (1500 + stuck) / 4 + 100), 1e3));
   }
 }
 
