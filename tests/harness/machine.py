@@ -157,10 +157,9 @@ def is_frozen(pid: int) -> bool:
 
 
 def cpu_seconds_in(folder: Path) -> float:
-    """In whole microseconds, as a record has it."""
     if V2:
         return int((folder / "cpu.stat").read_text().split()[1]) / 1e6
-    return round(int((folder / "cpuacct.usage").read_text()), -3) // 1000 / 1e6
+    return int((folder / "cpuacct.usage").read_text()) / 1e9
 
 
 def memory_peak_in(folder: Path) -> int:

@@ -256,7 +256,7 @@ def test_plain_and_docker_jobs_share_one_pool(worker):
     run("condor_reconfig")
     until(lambda: worker.machine()["RunslotFreeCpus"] == 3, pause=1)
     running = busy.in_pool()
-    assert 0 < running["cpu"]["seconds"] <= cpu_seconds_in(busy.envelope())
+    assert 0 < running["cpu"]["seconds"] <= cpu_seconds_in(busy.envelope()) + 1e-6  # cgroup v1 counts nanoseconds
     assert (running["status"], running["measured_by"], running["run"]) == ("running", "runslot", live[0]["run"])
     run("condor_rm", "-all")
     assert [len(job.wait().records()) for job in (busy, wide, docker)] == [1, 1, 1]
