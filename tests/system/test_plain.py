@@ -601,7 +601,6 @@ def test_ssh_sessions_and_interactive_jobs_are_inside_the_grant(worker):
     assert re.search(r"cpus \d,\d,\s", session), session
 
 
-@pytest.mark.v1
 def test_a_job_is_named_at_its_end_if_the_startd_was_swamped_at_its_start(worker):
     go, dropped = worker.signal_file(), worker.signal_file()
     (swamped := Path("/usr/local/bin/condor_status")).symlink_to(worker.script(
@@ -618,6 +617,7 @@ def test_a_job_is_named_at_its_end_if_the_startd_was_swamped_at_its_start(worker
     assert (newest["job"]["id"], newest["job"]["owner"]) == (job.id, "alice")
 
 
+@pytest.mark.v1
 def test_no_job_is_lost_when_a_running_jobs_helper_is_killed(worker):
     go = worker.signal_file()
     jobs = dict(zip(["starter", "supervisor"], worker.submit(*[f"burn 0.1 cpus await {go}"] * 2)))
