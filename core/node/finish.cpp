@@ -43,7 +43,7 @@ std::optional<Record> finish(const StateDir& dir, std::string_view key, const Wa
     if (!result) return;
     run = std::move(result->run);
     // The caller may expect other jobs to have this job's CPUs by the time that we return.
-    if (run->envelope.underSystemd()) awaitMoves(dir, 2s);
+    awaitMoves(dir, 2s);
     attempt("finish a run", [&] { kindOf(*run).finish(dir, *run, began); });
     attempt("clear a run away", [&] {
       if (!run->envelope.underSystemd()) return clearAway(dir, *run);

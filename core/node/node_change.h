@@ -53,7 +53,7 @@ class NodeChange {
 // Gives a run's CPUs to the others.
 void freeGrant(const StateDir& dir, const Run& run, Nanos patience);
 
-// Waits for another process that is telling systemd of new grants. Never throws for a timeout.
+// Waits for another process that is moving jobs to their new grants. Never throws for a timeout.
 void awaitMoves(const StateDir& dir, Nanos patience);
 
 // Changes a run's grant, places everyone anew, and writes that run's limits again. Throws if the

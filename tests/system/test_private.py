@@ -85,6 +85,25 @@ def test_payloads_without_a_cgroup_get_disjoint_cpus_and_the_perf_rule(pool):
     assert "4 runs" in pool("report", "-o", pool.folder / "page").stdout + read(pool.folder / "page")
 
 
+def test_a_payloads_cpu_is_with_the_others_when_its_caller_returns(pool, needs):
+    """The payload's supervisor takes its grant away first, and moves the others after that."""
+    needs("strace")
+    pool.prefix[:0] = ["taskset", "-c", ",".join(map(str, CPUS[:2]))]
+    sharer, _, pid = pool.payload()
+    pool.prefix[:0] = ["strace", "-Dfo/dev/null", "--seccomp-bpf", "-esched_setaffinity",
+                       "-einject=sched_setaffinity:delay_enter=100ms"]
+    owner, own, _ = pool.payload("--cpus=1")
+    assert os.sched_getaffinity(pid) == set(CPUS[:2]) - own
+    owner.send_signal(signal.SIGSTOP)
+    owner.stdin.close()
+    reaper = int(read(f"/proc/{pid}/stat").split()[3])
+    until(lambda: os.sched_getaffinity(reaper) == set(CPUS[:2]))  # it is moved first
+    owner.send_signal(signal.SIGCONT)
+    os.waitid(os.P_PID, owner.pid, os.WEXITED | os.WNOWAIT)  # strace keeps its output open for longer
+    assert os.sched_getaffinity(pid) == set(CPUS[:2])
+    sharer.communicate()
+
+
 def test_make_is_a_queue_in_a_pool_that_would_refuse_a_job(pool, needs):
     needs("make")
     pool.prefix[:0] = ["taskset", "-c", ",".join(map(str, CPUS[:2]))]
