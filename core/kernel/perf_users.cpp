@@ -31,14 +31,13 @@ int eventsHeldBy(pid_t pid) {
 
 std::vector<PerfUser> perfUsers() {
   std::vector<PerfUser> users;
-  for (const pid_t pid : allPids()) {
+  forEachProcess([&](ProcessStat process) {
     // On some kernels an exec holds up the reader of a process's descriptors too.
-    const auto process = readProcessStat(pid);
-    const int events = process && !process->in_exec ? eventsHeldBy(pid) : 0;
+    const int events = process.in_exec ? 0 : eventsHeldBy(process.pid);
     struct stat owner {};
-    if (events > 0 && ::stat(fmt::format("/proc/{}", pid).c_str(), &owner) == 0)
-      users.push_back({pid, process->command, owner.st_uid, events});
-  }
+    if (events > 0 && ::stat(fmt::format("/proc/{}", process.pid).c_str(), &owner) == 0)
+      users.push_back({process.pid, std::move(process.command), owner.st_uid, events});
+  });
   return users;
 }
 

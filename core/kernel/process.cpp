@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include <memory>
+#include <span>
 
 #include "core/base/files.h"
 #include "core/base/subprocess.h"
@@ -40,6 +41,48 @@ bool cannotBlockStat(std::string_view status) {
          lineOf(status, "Uid").starts_with(fmt::format("{}\t", ::getuid()));
 }
 
+std::string statFileOf(pid_t pid) { return fmt::format("/proc/{}/stat", pid); }
+
+ProcessStat statOfStuckProcess(pid_t pid) {
+  const std::string status = readStatus(pid);
+  return {.pid = pid,
+          .parent = parseNumber<pid_t>(lineOf(status, "PPid")).value_or(0),
+          .command = std::string(lineOf(status, "Name")),
+          .in_exec = true,
+          .has_executed = true};
+}
+
+std::vector<pid_t> allPids() {
+  std::vector<pid_t> pids;
+  for (const std::string& name : listFolder("/proc", Entries::folders)) {
+    if (const auto pid = parseNumber<pid_t>(name)) pids.push_back(*pid);
+  }
+  std::sort(pids.begin(), pids.end());
+  return pids;
+}
+
+// Leaves out the processes that are gone.
+std::vector<ProcessStat> readStatsThatMayBlock(std::span<const pid_t> pids) {
+  std::vector<pid_t> opened;
+  std::vector<UniqueFd> files;
+  for (const pid_t pid : pids) {
+    const std::string file = statFileOf(pid);
+    UniqueFd fd(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!fd && errno != ENOENT && errno != ESRCH) throwErrno("open", file);
+    if (!fd) continue;
+    opened.push_back(pid);
+    files.push_back(std::move(fd));
+  }
+  const auto texts = readUnlessBlocked(files);
+  std::vector<ProcessStat> stats;
+  for (std::size_t each = 0; each < opened.size(); ++each) {
+    const auto& text = texts[each];
+    if (auto stat = text ? parseProcessStat(*text) : statOfStuckProcess(opened[each]))
+      stats.push_back(std::move(*stat));
+  }
+  return stats;
+}
+
 }  // namespace
 
 std::optional<ProcessStat> parseProcessStat(std::string_view text) {
@@ -73,35 +116,24 @@ std::optional<ProcessStat> parseProcessStat(std::string_view text) {
 }
 
 std::optional<ProcessStat> readProcessStat(pid_t pid) {
-  const std::string file = fmt::format("/proc/{}/stat", pid);
-  const std::string status = pid == ::getpid() ? "" : readStatus(pid);
-  if (pid == ::getpid() || cannotBlockStat(status))
-    return parseProcessStat(readIfPresent(file).value_or(""));
-  const UniqueFd fd(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!fd && errno != ENOENT && errno != ESRCH) throwErrno("open", file);
-  if (!fd) return std::nullopt;
-  if (const auto text = readUnlessBlocked(fd.get())) return parseProcessStat(*text);
-  return ProcessStat{.pid = pid,
-                     .parent = parseNumber<pid_t>(lineOf(status, "PPid")).value_or(0),
-                     .command = std::string(lineOf(status, "Name")),
-                     .in_exec = true,
-                     .has_executed = true};
+  if (pid == ::getpid() || cannotBlockStat(readStatus(pid)))
+    return parseProcessStat(readIfPresent(statFileOf(pid)).value_or(""));
+  std::vector<ProcessStat> found = readStatsThatMayBlock({&pid, 1});
+  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
-std::vector<pid_t> allPids() {
-  std::vector<pid_t> pids;
-  for (const std::string& name : listFolder("/proc", Entries::folders)) {
-    if (const auto pid = parseNumber<pid_t>(name)) pids.push_back(*pid);
+void forEachProcess(const std::function<void(ProcessStat)>& visit) {
+  constexpr std::size_t at_once = 16;  // each takes a descriptor, and they share one child
+  const std::vector<pid_t> pids = allPids();
+  for (std::size_t first = 0; first < pids.size(); first += at_once) {
+    const std::span some(&pids[first], std::min(at_once, pids.size() - first));
+    for (ProcessStat& process : readStatsThatMayBlock(some)) visit(std::move(process));
   }
-  std::sort(pids.begin(), pids.end());
-  return pids;
 }
 
 std::vector<ProcessStat> allProcesses() {
   std::vector<ProcessStat> processes;
-  for (const pid_t pid : allPids()) {
-    if (auto stat = readProcessStat(pid)) processes.push_back(std::move(*stat));
-  }
+  forEachProcess([&](ProcessStat process) { processes.push_back(std::move(process)); });
   return processes;
 }
 

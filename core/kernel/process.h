@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -31,7 +32,8 @@ struct ProcessStat {
 [[nodiscard]] std::optional<ProcessStat> parseProcessStat(std::string_view text);
 // Never blocks for long, even if the process is stuck in an exec.
 [[nodiscard]] std::optional<ProcessStat> readProcessStat(pid_t pid);
-[[nodiscard]] std::vector<pid_t> allPids();
+// Visits each process soon after reading it.
+void forEachProcess(const std::function<void(ProcessStat)>& visit);
 [[nodiscard]] std::vector<ProcessStat> allProcesses();
 
 // A process. Its start time tells it apart from a later process with the same pid.

@@ -39,7 +39,7 @@ def steps_in(trace):
     seen, steps = collections.Counter(), []
     for name, arguments in re.findall(r"^(\w+)\((.*)", trace, re.MULTILINE):
         seen[name] += 1
-        # A window reads the `stat` of each process on the machine through a child, which changes nothing.
+        # A window reads the `stat` of the machine's processes through children, which change nothing.
         only_reads = "O_RDONLY" in arguments or (seen[name] > 1 and re.search("CLONE_PIDFD|__WALL", arguments))
         if not only_reads:
             steps.append((name, seen[name]))
@@ -182,6 +182,7 @@ def test_htcondors_job_is_not_requeued_for_its_own_ask(node, starter):
 def test_a_process_that_is_stuck_in_an_exec_holds_up_nobody_else(node):
     """Whoever reads its /proc/PID/stat sleeps until the exec is over. One is a job, and one is not."""
     run("modprobe", "fuse")
+    node.configure(perf={"allow": ["self"]})
     command = ["unshare", "--mount", SOURCE / "tests/job/stuck-in-exec"]
     stuck = [node.job("--cpus", 1, "--", *command), subprocess.Popen(command, stdout=subprocess.PIPE, text=True)]
     servers = [int(each.stdout.readline()) for each in stuck]
@@ -193,7 +194,10 @@ def test_a_process_that_is_stuck_in_an_exec_holds_up_nobody_else(node):
         kill(supervisor)  # so that the next calls have to look at the job itself
         assert [row["state"] for row in node.rows("status")] == ["running"]
         assert node.start("", shares=100).finish()["exit_code"] == 0 and node.summary()["fault"] is None
-        node.cli("counters", check=False)
+        holder = node.start("count sleep 600", shares=100, env=["RUNSLOT_PERF=self"])
+        until(lambda: "count" in holder.output())
+        assert holder.pid in [row["pid"] for row in node.rows("counters")]  # it comes after both in /proc
+        holder.delete()
     finally:
         kill(servers[0])
     try:
