@@ -69,7 +69,7 @@ std::optional<int> showCluster(const Common& common, SourceOptions source,
                                const std::string& name) {
   const auto parsed = parseClusterName(name);
   if (!parsed) return std::nullopt;
-  const std::string number = name.substr(name.find('#') + 1);
+  const std::string number = fmt::to_string(parsed->number);
   const std::optional<std::string>& schedd = parsed->schedd;
   if (!source.schedd) source.schedd = schedd;
   Clusters found =
