@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -182,27 +183,28 @@ def test_htcondors_job_is_not_requeued_for_its_own_ask(node, starter):
 def test_a_process_that_is_stuck_in_an_exec_holds_up_nobody_else(node):
     """Whoever reads its /proc/PID/stat sleeps until the exec is over. One is a job, and one is not."""
     run("modprobe", "fuse")
+    Path("/proc/sys/kernel/perf_event_paranoid").write_text("2")  # Debian's kernel starts at 3
     node.configure(perf={"allow": ["self"]})
     command = ["unshare", "--mount", SOURCE / "tests/job/stuck-in-exec"]
     stuck = [node.job("--cpus", 1, "--", *command), subprocess.Popen(command, stdout=subprocess.PIPE, text=True)]
     servers = [int(each.stdout.readline()) for each in stuck]
     try:
-        with subprocess.Popen(["cat", f"/proc/{stuck[1].pid}/stat"]) as reader:
-            until(lambda: "State:\tD" in read(f"/proc/{reader.pid}/status"))
-            reader.kill()
-        (supervisor,) = node.helpers("monitor")
-        kill(supervisor)  # so that the next calls have to look at the job itself
-        assert [row["state"] for row in node.rows("status")] == ["running"]
-        assert node.start("", shares=100).finish()["exit_code"] == 0 and node.summary()["fault"] is None
-        holder = node.start("count sleep 600", shares=100, env=["RUNSLOT_PERF=self"])
-        until(lambda: "count" in holder.output())
-        assert holder.pid in [row["pid"] for row in node.rows("counters")]  # it comes after both in /proc
-        holder.delete()
-    finally:
-        kill(servers[0])
-    try:
+        try:
+            with subprocess.Popen(["cat", f"/proc/{stuck[1].pid}/stat"]) as reader:
+                until(lambda: "State:\tD" in read(f"/proc/{reader.pid}/status"))
+                reader.kill()
+            (supervisor,) = node.helpers("monitor")
+            kill(supervisor)  # so that the next calls have to look at the job itself
+            assert [row["state"] for row in node.rows("status")] == ["running"]
+            assert node.start("", shares=100).finish()["exit_code"] == 0 and node.summary()["fault"] is None
+            holder = node.start("count sleep 600", shares=100, env=["RUNSLOT_PERF=self"])
+            until(lambda: "count" in holder.output())
+            assert holder.pid in [row["pid"] for row in node.rows("counters")]  # it comes after both in /proc
+            holder.delete()
+        finally:
+            kill(servers[0])
         stuck[0].communicate()
         assert node.cli("exclusive", "--", "echo", "alone").stdout == "alone\n"
     finally:
-        kill(servers[1])
+        kill(servers[1])  # or it would hold up the HTCondor of a later test
     assert [each.wait() for each in stuck] == [0, 0]
