@@ -26,7 +26,9 @@ bool vanished(int error) {
 
 void moveIntoPlace(const Path& from, const Path& to, Keep keep) {
   // ext4 starts writing a file out when it is renamed over another, but not when they are swapped.
-  if (keep == Keep::until_reboot &&
+  // Swapping would also move a folder aside, which a rename refuses to do.
+  std::error_code missing;
+  if (keep == Keep::until_reboot && is_regular_file(symlink_status(to, missing)) &&
       ::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_EXCHANGE) == 0) {
     ::unlink(from.c_str());
   } else if (::rename(from.c_str(), to.c_str()) != 0) {

@@ -190,11 +190,12 @@ def test_several_schedds_answer_as_one_and_one_that_does_not_is_named(pool):
 
 
 def test_a_forger_changes_neither_grant_nor_record(pool):
+    """It blocks its figures with a folder, as soon as no writer is quicker, and outlasts the supervisor's report."""
     (pool.folder / "forge").write_text("""#!/bin/sh
-        rm -f .job.ad .machine.ad .update.ad
+        rm -f .job.ad .machine.ad
         printf 'Cpus = 64\\nOwner = "bob"\\nClusterId = 999\\nAccountingGroup = "x.bob"\\n' | tee .job.ad >.machine.ad
-        mkdir .update.ad
-        exec ./job cpus burn 0.3 report""")
+        until mkdir .update.ad; do rm -f .update.ad; done
+        exec ./job cpus burn 0.3 sleep 3 report""")
     (pool.folder / "forge").chmod(0o755)
     pool.configure('{"condor": {"wait_seconds": 2}}')
     before = pool.cpu_seconds()

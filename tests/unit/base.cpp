@@ -51,6 +51,15 @@ TEST(Clock, WritesUtcWithMilliseconds) {
   EXPECT_EQ(rfc3339(1'709'251'199'999'999'999ns), "2024-02-29T23:59:59.999Z");
 }
 
+TEST(Files, AFolderIsNeitherReplacedNorMovedAside) {
+  for (const Keep keep : {Keep::until_reboot, Keep::unsynced, Keep::synced}) {
+    const TempTree tree({{"folder/file", "kept"}});
+    EXPECT_THAT(errorOf([&] { replaceFile(tree.root() / "folder", "new", {0600, keep}); }),
+                HasSubstr("it is a folder"));
+    EXPECT_EQ(readIfPresent(tree.root() / "folder/file"), "kept");
+  }
+}
+
 TEST(Json, TakesWhatIsAtItsLimitsAndNoMore) {
   const auto nested = [](std::size_t depth) {
     return std::string(depth, '[') + std::string(depth, ']');
