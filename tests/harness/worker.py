@@ -144,7 +144,9 @@ class Worker:
         make_image()
         Path("/etc/condor/config.d/10-slots.conf").write_text(SETTINGS)
         for program in other_condor.glob("bin/*") if other_condor else []:
-            run("ln", "-sf", program, str(shutil.which(program.name)))
+            installed = shutil.which(program.name)
+            assert installed, f"the node has no {program.name} on its PATH to replace; take it out of {program.parent}"
+            run("ln", "-sf", program, installed)
 
     def start(self) -> None:
         run("start-condor")

@@ -183,7 +183,6 @@ def test_htcondors_job_is_not_requeued_for_its_own_ask(node, starter):
 def test_a_process_that_is_stuck_in_an_exec_holds_up_nobody_else(node):
     """Whoever reads its /proc/PID/stat sleeps until the exec is over. One is a job, and one is not."""
     run("modprobe", "fuse")
-    Path("/proc/sys/kernel/perf_event_paranoid").write_text("2")  # Debian's kernel starts at 3
     node.configure(perf={"allow": ["self"]})
     command = ["unshare", "--mount", SOURCE / "tests/job/stuck-in-exec"]
     stuck = [node.job("--cpus", 1, "--", *command), subprocess.Popen(command, stdout=subprocess.PIPE, text=True)]

@@ -471,7 +471,6 @@ def test_no_job_starts_before_the_required_score(worker):
 
 @pytest.mark.thorough
 def test_rules_and_modes_apply(worker):
-    Path("/proc/sys/kernel/perf_event_paranoid").write_text("2")
     worker.configure(perf={"allow": ["self"]},
                      rules=[{"match": {"uid": pwd.getpwnam("bob").pw_uid, "kind": "plain"}, "mode": "observe"}])
     denied, counting, greedy = worker.submit("perf cpus", 'perf cpus\nenvironment = "RUNSLOT_PERF=self"',
