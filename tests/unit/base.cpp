@@ -54,7 +54,9 @@ TEST(Clock, WritesUtcWithMilliseconds) {
 TEST(Files, AFolderIsNeitherReplacedNorMovedAside) {
   for (const Keep keep : {Keep::until_reboot, Keep::unsynced, Keep::synced}) {
     const TempTree tree({{"folder/file", "kept"}});
-    EXPECT_THAT(errorOf([&] { replaceFile(tree.root() / "folder", "new", {0600, keep}); }),
+    EXPECT_THAT(errorOf([&] {
+                  replaceFile(tree.root() / "folder", "new", {0600, keep});
+                }),
                 HasSubstr("it is a folder"));
     EXPECT_EQ(readIfPresent(tree.root() / "folder/file"), "kept");
   }
