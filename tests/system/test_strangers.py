@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.loans import holding
 from harness.machine import (CGROUPS, CPUS, HELPERS, V2, Parent, busy_seconds, cgroups_of, cpu_list, cpu_set, favoured,
                              read, run, until, uptime)
 
@@ -160,12 +161,12 @@ def test_a_confined_cgroup_follows_the_pool_and_is_put_back(node, strangers):
 def test_a_cgroup_that_appears_later_is_confined_and_keeps_its_own_sets(node, strangers):
     node.configure(confine_cgroups=[strangers.name])
     job = node.start(shares=100)
-    strangers.start("").wait()
-    inner = strangers.folder("cpuset") / "inner"
-    if not V2:
-        inner.mkdir()
-        (inner / "cpuset.cpus").write_text(cpu_list(sorted(job.cpus())))
-    owned = job.cpus()
+    owned, inner = job.cpus(), strangers.folder("cpuset") / "inner"
+    with holding(node.state / "lock"):  # once the cgroup is confined, its child can no longer ask for those CPUs
+        strangers.start("").wait()
+        if not V2:
+            inner.mkdir()
+            (inner / "cpuset.cpus").write_text(cpu_list(sorted(owned)))
     until(lambda: strangers.cpus() == ALL - owned)
     job.delete()
     assert strangers.cpus() == ALL and (V2 or cpu_set(read(inner / "cpuset.cpus")) == owned)
