@@ -71,18 +71,21 @@ std::map<Cause, Figure> lossesOf(const Record& record, const std::optional<Deman
   // Backfill is meant to wait for CPUs, so waiting is no cause.
   if (record.grant.placement == Placement::backfill) return losses;
 
-  const auto lossBy = [&](double waited) {
-    return waited / std::max(demand->wanted, demand->seconds);
+  const auto lossBy = [&](double waited, double wanted) {
+    return waited / std::max(wanted, demand->seconds);
   };
   if (quotient(record.cpu.throttled_seconds, active) >= kLeastLoss) {
-    losses[Cause::throttled] = lossBy(demand->waited);
+    losses[Cause::throttled] = lossBy(demand->waited, demand->wanted);
     return losses;
   }
+  if (demand->sustained() > cpus)
+    losses[Cause::threads] = lossBy(demand->excess(cpus), demand->wanted);
+  // The other two are shares of what its own CPUs could have given it, whatever more it wanted.
   const double for_each_other = std::min(demand->beyond(cpus), demand->waited);
   const double when_bound = std::min(demand->beyond_affinity, demand->waited);
-  if (demand->sustained() > cpus) losses[Cause::threads] = lossBy(demand->excess(cpus));
-  losses[Cause::affinity] = lossBy(when_bound - for_each_other);
-  losses[Cause::strangers] = lossBy(delayByOthers(record, *demand));
+  const double within_reach = demand->wanted - for_each_other;
+  losses[Cause::affinity] = lossBy(when_bound - for_each_other, within_reach);
+  losses[Cause::strangers] = lossBy(delayByOthers(record, *demand), within_reach);
   // More CPUs are no remedy for a job that binds its threads to a few of those that it has.
   if (losses[Cause::affinity] >= kLeastLoss) losses.erase(Cause::threads);
   return losses;

@@ -57,6 +57,8 @@ TEST(Diagnosis, FindsTheCauseAndTheCpusFromTheThreadsAlone) {
       {"observed", 1, times(3, {0.933}), 2.799, Cause::threads, 3},
       {"a little more than one", 1, {{0.9, 0.1, {0}}, {0.1, 0.05, {0}}}, 1.15, Cause::none, 1},
       {"bound", 4, times(4, {0.25, 0.75, {2}}), 4, Cause::affinity, 4},
+      {"twenty bound to one", 2, times(20, {0.05, 0.95, {1}}), 20, Cause::affinity, 2},
+      {"ten behind strangers", 1, times(10, {0.05, 0.95, {0}}), 10, Cause::strangers, 1},
       {"each bound, behind strangers",
        2,
        {{0.5, 0.5, {0}}, {0.5, 0.5, {1}}},
