@@ -91,7 +91,9 @@ def site(request):
     run("start-docker")
     worker.start()
     try:
+        (worker.earlier,) = worker.submit("sleep 2")  # HTCondor counts whole seconds, so a brief job may have none
         worker.before = what_jobs_notice(worker)[0]
+        worker.earlier.outcome()
         worker.clear()
         run("runslot", "setup", "htcondor")
         run("condor_reconfig")
@@ -735,7 +737,7 @@ def test_jobs_in_backfill_slots_own_nothing_whatever_they_claim(worker):
     for row in rows_of_fills:
         (envelope,) = Path("/sys/fs/cgroup/system.slice").glob(f"*runslot?{row['run']}*")
         assert (read(envelope / "cpu.idle"), read(envelope / "cpuset.cpus.effective")) == ("1\n", "6-7\n")
-    assert [row["runs"] for row in rows("forecast", "--pool", "--job", "1")] == [1] * 3  # from before the setup
+    assert [row["runs"] for row in rows("forecast", "--pool", "--job", worker.earlier.id)] == [1] * 3
 
 
 @pytest.mark.thorough
